@@ -1,0 +1,45 @@
+"""The command line. Each command's file parses, calls and prints; heavy imports wait until then."""
+
+import errno
+import sys
+
+import typer
+
+from recbench.cli import listing, selective
+from recbench.cli.parsing import Command, expand_groups
+from recbench.errors import RecbenchError
+
+COMMANDS = {
+    "selective": selective.selective,
+    "list": listing.list_components,
+}
+
+app = typer.Typer(
+    help="When can a click model be trusted, and how do the worst-served users fare?",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for name, function in COMMANDS.items():
+    app.command(name, cls=Command)(expand_groups(function))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="recbench")
+    except (RecbenchError, OSError) as error:
+        print(f"Error: {_message(error)}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _message(error: Exception) -> str:
+    if not isinstance(error, OSError):
+        return str(error)
+    where = f": {error.filename}" if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return (
+            f"The disk is full{where}. Earlier results are whole. Free some space, or move --out "
+            "or RECBENCH_CACHE, and repeat the command to resume."
+        )
+    return f"{error.strerror or error}{where}"

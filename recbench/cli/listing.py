@@ -1,0 +1,47 @@
+from typing import Annotated, get_args
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from recbench import registry
+from recbench.errors import unknown
+
+HEADINGS = {
+    "backbone": "Backbones (--backbone)",
+    "method": "Uncertainty methods (--methods)",
+    "recommender": "Recommenders (--models)",
+}
+
+
+def list_components(
+    name: Annotated[str | None, typer.Argument(help="Show this component's options.")] = None,
+) -> None:
+    """List the backbones, methods and recommenders, or the options of one."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    kinds = get_args(registry.Kind)
+    if name is None:
+        for kind in kinds:
+            rows = [(e.name, e.family, e.summary) for e in registry.entries(kind).values()]
+            console.print(_table(HEADINGS[kind], ("name", "from", "what it is"), rows), "")
+        console.print("Options: recbench list NAME. Data sets: recbench data.")
+        return
+    everything = {e.name: e for kind in kinds for e in registry.entries(kind).values()}
+    if name not in everything:
+        raise unknown("component", name, everything)
+    rows = [
+        (option, "auto" if field.default is None else str(field.default), field.description or "")
+        for option, field in everything[name].load().model_fields.items()
+    ]
+    title = f"{name}: {everything[name].summary}"
+    if rows:
+        console.print(_table(title, ("option", "default", "meaning"), rows))
+    else:
+        console.print(f"{title}. It has no options.")
+
+
+def _table(title: str, columns: tuple[str, ...], rows: list[tuple]) -> Table:
+    table = Table(*columns, title=title, title_justify="left", title_style="bold", box=None)
+    for row in rows:
+        table.add_row(*(" ".join(cell.split()) for cell in row))
+    return table

@@ -1,0 +1,70 @@
+"""Two things Typer lacks: lists written with spaces, and groups of options shared by commands."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from pathlib import Path
+from typing import Any
+
+from typer.core import TyperCommand
+
+
+class Command(TyperCommand):
+    """Reads `--alpha 0.1 0.3` and `--alpha 0.1,0.3` as `--alpha 0.1 --alpha 0.3`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = [param for param in self.params if param.param_type_name == "option"]
+        list_flags = {flag for option in options if option.multiple for flag in option.opts}
+        takes_paths = len(options) < len(self.params)
+        return super().parse_args(ctx, _repeat_flags(args, list_flags, takes_paths))
+
+
+def _repeat_flags(words: list[str], list_flags: set[str], takes_paths: bool) -> list[str]:
+    spelled: list[str] = []
+    flag, needs_value = None, False
+    for position, word in enumerate(words):
+        if word == "--":
+            return spelled + words[position:]
+        if word.startswith("--") or word == "-h":
+            if needs_value:
+                return [*spelled, str(flag)]  # for Typer to report the missing value
+            name, equals, value = word.partition("=")
+            flag = name if name in list_flags else None
+            needs_value = flag is not None and not equals
+            if flag is None:
+                spelled.append(word)
+            if flag is None or needs_value:
+                continue
+            word = value
+        elif flag is None or (takes_paths and not needs_value and Path(word).exists()):
+            flag = None
+            spelled.append(word)
+            continue
+        items = [item.strip() for item in word.split(",") if item.strip()]
+        spelled += [f"{flag}={item}" for item in items]
+        needs_value = needs_value and not items
+    return [*spelled, str(flag)] if needs_value else spelled
+
+
+def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter, and hand the command the dataclass."""
+    parameters = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        p.name: p.annotation for p in parameters if is_dataclass(p.annotation)
+    }
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(command)
+    def flat(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{member: values.pop(member) for member in members[name]})
+        command(**values)
+
+    shown = [parameter for parameter in parameters if parameter.name not in groups]
+    shown += [member for group in members.values() for member in group.values()]
+    flat.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in shown]
+    )
+    flat.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+    return flat

@@ -1,0 +1,23 @@
+from typing import Annotated
+
+import typer
+
+from recbench.cli.benchmark import run_benchmark
+from recbench.cli.flags import Backbones, ClickFlags, Methods, RunFlags, given
+
+
+def selective(
+    data: ClickFlags,
+    flags: RunFlags,
+    methods: Methods = None,
+    backbones: Backbones = None,
+    coverage: Annotated[
+        list[float] | None,
+        typer.Option(metavar="PERCENT...", help="Shares of rows to keep. By default 95 90 80."),
+    ] = None,
+) -> None:
+    """Selective prediction: does AUC rise when the least certain rows are set aside?"""
+    from recbench.protocols.selective import Selective
+
+    options = given(methods=methods, backbone=backbones, coverage=coverage)
+    run_benchmark(Selective, options, data, flags)

@@ -1,0 +1,1 @@
+"""Click models: backbones, embeddings, regularisers and the trainer."""

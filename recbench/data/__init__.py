@@ -1,0 +1,1 @@
+"""Locate, download, read, encode and split data."""

@@ -1,0 +1,107 @@
+"""Progress bars and notices, on stderr. Silent until `showing` turns them on."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskID,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+
+T = TypeVar("T")
+
+SECONDS_BETWEEN_LOG_LINES = 30
+
+
+class _Display(Progress):
+    """Live bars on a terminal; in a log file, a line now and then."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            TimeRemainingColumn(),
+            console=Console(stderr=True, markup=False, highlight=False, emoji=False),
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=4,
+            speed_estimate_period=600,
+            disable=not sys.stderr.isatty(),
+        )
+        self._logged_at = time.monotonic()
+
+    def advance(self, task_id: TaskID, advance: float = 1) -> None:
+        super().advance(task_id, advance)
+        if self.disable and time.monotonic() - self._logged_at > SECONDS_BETWEEN_LOG_LINES:
+            self._logged_at = time.monotonic()
+            states = []
+            for running in self.tasks:
+                left = running.time_remaining
+                states.append(
+                    running.description
+                    + (f" {running.percentage:.0f}%" if running.total else "")
+                    + (f", {timedelta(seconds=left)} left" if left else "")
+                )
+            notice(" > ".join(states))
+
+
+_display: _Display | None = None
+
+
+@contextmanager
+def showing(enabled: bool = True) -> Iterator[None]:
+    global _display
+    before, _display = _display, _Display() if enabled else None
+    try:
+        yield
+    finally:
+        _display = before
+
+
+def notice(message: str) -> None:
+    if _display is not None:
+        _display.console.print(message, soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    """A notice that `--quiet` does not hide."""
+    if _display is None:
+        print(f"Warning: {message}", file=sys.stderr)
+    else:
+        _display.console.print(f"Warning: {message}", style="yellow", soft_wrap=True)
+
+
+@contextmanager
+def task(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+    """Show a bar while the block runs. Yields the function that advances it."""
+    display = _display
+    if display is None:
+        yield lambda amount: None
+        return
+    display.start()
+    task_id = display.add_task(description, total=total)
+    try:
+        yield lambda amount: display.advance(task_id, amount)
+    finally:
+        display.remove_task(task_id)
+        if not display.tasks:
+            display.live.stop()
+
+
+def track(items: Iterable[T], description: str, total: float | None = None) -> Iterator[T]:
+    with task(description, total) as advance:
+        for item in items:
+            yield item
+            advance(1)

@@ -1,0 +1,1 @@
+"""The benchmarks: data and components in, rows and measures out."""

@@ -1,0 +1,1 @@
+"""Plan cells and run the missing ones, locally or on Dask."""

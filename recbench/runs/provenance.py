@@ -1,0 +1,41 @@
+"""The software and hardware behind a run, for run.json."""
+
+import platform
+import re
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from recbench.runtime import Runtime, usable_cores
+from recbench.version import VERSION
+
+PACKAGES = ("torch", "numba", "numpy", "scipy", "scikit-learn", "pyarrow")
+
+
+@cache
+def versions() -> dict[str, str]:
+    installed = {package: version(package) for package in PACKAGES}
+    return {"recbench": VERSION, "python": platform.python_version(), **installed}
+
+
+def hardware(runtime: Runtime) -> dict[str, Any]:
+    described = {
+        "system": f"{platform.system()} {platform.machine()}",
+        "cpu": _processor(),
+        "cores": usable_cores(),
+        "memory_gb": round(psutil.virtual_memory().total / 2**30),
+    }
+    if runtime.device == "cuda":
+        import torch
+
+        described["gpu"] = torch.cuda.get_device_name()
+    return described
+
+
+def _processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return named[1] if named else platform.processor()

@@ -1,0 +1,1 @@
+"""Records, the content-keyed cache, locks and atomic writes."""

@@ -1,0 +1,87 @@
+"""The content-keyed cache: folders that are built once, under a lock, and checked on every use."""
+
+import hashlib
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from recbench import progress
+from recbench.store.files import digest, write_text
+
+MANIFEST = "manifest.json"
+# Larger files are trusted while their size and modification time stand, to keep start-up short.
+LARGEST_ALWAYS_READ = 256 * 2**20
+
+
+def root() -> Path:
+    return Path(os.environ.get("RECBENCH_CACHE") or user_cache_path("recbench")).expanduser()
+
+
+def lock(kind: str, key: str) -> FileLock:
+    (root() / kind).mkdir(parents=True, exist_ok=True)
+    return FileLock(root() / kind / f"{key}.lock")
+
+
+def entry(kind: str, key: str, build: Callable[[Path], None]) -> Path:
+    """The folder for `key`. If it is missing or damaged, `build` fills an empty one first."""
+    folder = root() / kind / key
+    with lock(kind, key):
+        if _is_whole(folder):
+            return folder
+        if folder.exists():
+            progress.notice(f"Rebuilding the damaged cache entry {folder}.")
+            shutil.rmtree(folder)
+        scratch = folder.with_name(f".{key}")
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        try:
+            build(scratch)
+            files = [path for path in scratch.rglob("*") if path.is_file()]
+            stamps = {path.relative_to(scratch).as_posix(): _stamp(path) for path in files}
+            write_text(scratch / MANIFEST, json.dumps(stamps))
+            scratch.rename(folder)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    return folder
+
+
+def file_digest(path: Path) -> str:
+    """A digest of a file's content. A large file is read again only after it changes."""
+
+    def read() -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    status = path.stat()
+    if status.st_size <= LARGEST_ALWAYS_READ:
+        return read()
+    key = digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    folder = entry("digests", key, lambda scratch: write_text(scratch / "sha256", read()))
+    return (folder / "sha256").read_text()
+
+
+def _stamp(path: Path) -> list[int]:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**22):
+            checksum = zlib.crc32(block, checksum)
+    return [path.stat().st_size, checksum, path.stat().st_mtime_ns]
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        for name, (size, checksum, modified) in json.loads((folder / MANIFEST).read_text()).items():
+            status = (folder / name).stat()
+            untouched = (status.st_size, status.st_mtime_ns) == (size, modified)
+            trusted = untouched and size > LARGEST_ALWAYS_READ
+            if not trusted and _stamp(folder / name)[:2] != [size, checksum]:
+                return False
+    except (OSError, ValueError, TypeError, AttributeError):
+        return False
+    return True

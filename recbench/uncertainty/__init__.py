@@ -1,0 +1,1 @@
+"""Uncertainty methods and controls, one to a file."""
