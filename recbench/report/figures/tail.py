@@ -1,0 +1,82 @@
+"""Recommenders: each metric against alpha, and quality against training time."""
+
+import statistics
+from collections.abc import Iterator
+
+from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
+
+from recbench.report.figures import Picture, style
+from recbench.report.glossary import name_of
+from recbench.report.layouts import cutoffs, level, settings
+from recbench.report.leaderboard import data_label
+from recbench.report.table import grouped
+from recbench.store.records import Record, Run
+
+LOWEST_RATIO_SHOWN = 0.8
+
+
+def draw(run: Run) -> Iterator[Picture]:
+    data = data_label(run.info.data)
+    if cutoffs(run.records):
+        yield _against_alpha(run.records, data)
+    if timed := [record for record in run.records if record.plot.get("seconds")]:
+        yield _against_time(timed, style.line_styles(run.records), data)
+
+
+def _against_alpha(records: list[Record], data: str) -> Picture:
+    defined = [(r.model, m) for r in records for m in r.measures if m.value is not None]
+    means = {
+        key: statistics.fmean(m.value or 0 for _, m in seeds)
+        for key, seeds in grouped(defined, lambda c: (c[0], c[1].metric, c[1].setting)).items()
+    }
+    styles = style.line_styles(records)
+    reference = next((model for model in styles if name_of(model) == "ials"), None)
+    metrics = [(name, k) for k in cutoffs(records) for name in ("Recall", "nDCG")]
+    figure, panels = style.panels(f"The worst-served users on {data}", len(metrics), 2, 2.7)
+    cut_off = False
+    for axes, (name, k) in zip(panels, metrics, strict=True):
+        metric, peaks = f"{name.lower()}@{k}", []
+        units = {
+            at: means.get((reference, metric, at), 0) if reference else 1
+            for at in settings(records, metric)
+        }
+        for model, line in styles.items():
+            levels = [at for at in units if units[at] and (model, metric, at) in means]
+            values = [means[model, metric, at] / units[at] for at in levels]
+            axes.plot(list(map(level, levels)), values, **{"marker": "."} | line | {"markevery": 1})
+            peaks += values
+        # One weak model would otherwise flatten the differences among the rest.
+        if reference and min(peaks, default=1) < LOWEST_RATIO_SHOWN and len(styles) > 2:
+            axes.set_ylim(LOWEST_RATIO_SHOWN, max(peaks) + 0.02)
+            cut_off = True
+        unit = f"Ratio to {style.short(reference, 20)}" if reference else None
+        axes.set(title=f"{name}@{k}", xlabel="α, the share of users", ylabel=unit)
+        axes.grid(True)
+    caption = "Each metric's mean over the worst-served share α of the users"
+    caption += f", divided by that of {reference} where it is not zero." if reference else "."
+    if cut_off:
+        below = f"Ratios below {LOWEST_RATIO_SHOWN} are off the scale."
+        panels[0].text(0.98, 0.03, below, transform=panels[0].transAxes, ha="right", size=8.5)
+    style.legend(figure, styles)
+    return Picture("tail", caption, style.png(figure))
+
+
+def _against_time(records: list[Record], styles: dict[str, style.Style], data: str) -> Picture:
+    figure, (axes,) = style.panels(f"Quality against training time on {data}", 1, 1, 3.6)
+    first_seeds = {record.model: record for record in reversed(records)}
+    styles = {model: line for model, line in styles.items() if model in first_seeds}
+    for model, line in styles.items():
+        plot = first_seeds[model].plot
+        marker = {"marker": "o", "ms": 6} if len(plot["seconds"]) == 1 else {"marker": "."}
+        axes.plot(plot["seconds"], plot["recall"], **marker | line | {"markevery": 1})
+    seconds = [s for record in records for s in record.plot["seconds"]]
+    if 0 < 20 * min(seconds) < max(seconds):
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator())
+        axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.set(xlabel="Training seconds", ylabel="Validation Recall")
+    axes.grid(True)
+    style.legend(figure, styles)
+    caption = "Recall on validation users during training, for one seed. Scoring is not timed."
+    return Picture("training time", caption, style.png(figure))

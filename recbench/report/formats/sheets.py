@@ -1,0 +1,85 @@
+"""metrics.csv, for programs, and leaderboard.csv, for spreadsheets."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from recbench.report.leaderboard import Leaderboard
+from recbench.report.table import Entry
+
+METRICS_HEADER = ("benchmark", "dataset", "model", "method", "setting", "seed", "metric", "value")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def metrics_rows(board: Leaderboard) -> list[tuple]:
+    info = board.run.info
+    return [
+        (info.benchmark, info.data.name, r.model, r.method, m.setting, r.seed, m.metric, m.value)
+        for r in board.run.records
+        for m in r.measures
+    ]
+
+
+def leaderboard_rows(board: Leaderboard) -> list[dict[str, Any]]:
+    """A row per method with the columns of all tables: first the values, then their details."""
+    info = board.run.info
+    values: dict[tuple, dict[str, Any]] = {}
+    details: dict[tuple, dict[str, Any]] = {}
+    for table in board.tables:
+        for row in table.rows:
+            key = row.model, row.part, row.method
+            named = {"benchmark": info.benchmark, "dataset": info.data.name, "model": row.model}
+            named |= {"holdout": row.part} if row.part else {}
+            named |= {"method": row.method} if row.method else {}
+            values.setdefault(key, named)
+            about = {"family": row.family, "seeds": row.seeds, "failed seeds": row.failed_seeds}
+            details.setdefault(key, about | {"caveat": info.data.caveat})
+            for column, entry in zip(table.columns, row.entries, strict=True):
+                values[key][column.name] = entry.mean
+                details[key] |= {f"{column.name} {k}": v for k, v in _details(entry).items()}
+    rows = [values[key] | details[key] for key in values]
+    header = _header([*values.values(), *details.values()])
+    return [{name: row.get(name) for name in header} for row in rows]
+
+
+def metrics_csv(boards: Sequence[Leaderboard]) -> str:
+    return _csv([METRICS_HEADER, *(row for board in boards for row in metrics_rows(board))])
+
+
+def leaderboard_csv(boards: Sequence[Leaderboard]) -> str:
+    rows = [
+        ({"leaderboard": board.title} if len(boards) > 1 else {}) | row
+        for board in boards
+        for row in leaderboard_rows(board)
+    ]
+    header = _header(rows)
+    return _csv([header, *([_inert(row.get(name)) for name in header] for row in rows)])
+
+
+def _details(entry: Entry) -> dict[str, Any]:
+    details: dict[str, Any] = {}
+    if entry.interval:
+        details["low"], details["high"] = entry.interval
+    if entry.spread is not None:
+        details["sd"] = entry.spread
+    reasons = dict.fromkeys(m.reason for m in entry.measures if m.value is None)
+    remarks = ["best" if entry.best else "", entry.marks, "; ".join(reasons)]
+    if any(remarks):
+        details["note"] = " ".join(filter(None, remarks))
+    return details
+
+
+def _header(rows: Iterable[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row))
+
+
+def _inert(value: Any) -> Any:
+    """Keep a spreadsheet from running text as a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+
+
+def _csv(rows: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue()

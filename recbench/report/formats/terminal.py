@@ -1,0 +1,78 @@
+"""A leaderboard on a terminal. A table that is too wide goes on below, and no number is cut."""
+
+from collections.abc import Iterator
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from recbench.report.leaderboard import Leaderboard, one_line
+from recbench.report.table import Entry, Table, grouped
+
+GAP = 2
+WIDEST_LABEL = 24
+
+
+def show(board: Leaderboard, console: Console) -> None:
+    console.print(Text(one_line(board.title), "bold"))
+    tables = [table for table in board.tables if table.main]
+    for table in tables:
+        console.print(Text(f"\n{one_line(table.title)}", "bold cyan"))
+        for part in _parts(table, console.width):
+            console.print(part)
+        for note in table.notes:
+            console.print(Text(one_line(note), "yellow"))
+    console.print()
+    for note in board.footer:
+        console.print(Text(one_line(note), "dim"))
+
+
+def _parts(table: Table, width: int) -> Iterator[RichTable]:
+    labels = [table.row_heading, *(one_line(row.label) for row in table.rows)]
+    labels += [heading for heading, _ in table.sections]
+    label_width = min(max(map(cell_len, labels)), WIDEST_LABEL, width // 3)
+    widths = [
+        max(
+            *map(len, column.title.split()),
+            *(len(line) for row in table.rows for line in _entry(row.entries[at]).split()),
+        )
+        for at, column in enumerate(table.columns)
+    ]
+    for positions in _share_out(table, widths, width - label_width):
+        part = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
+        part.add_column(table.row_heading, width=label_width, overflow="fold")
+        for at in positions:
+            part.add_column(Text(table.columns[at].title), justify="right", width=widths[at])
+        for heading, rows in table.sections:
+            if heading:
+                part.add_row(Text(heading, "italic cyan"))
+            for row in rows:
+                label = Text(one_line(row.label), "red" if row.failed_seeds else "")
+                part.add_row(label, *(_entry(row.entries[at]) for at in positions))
+        yield part
+
+
+def _share_out(table: Table, widths: list[int], room: int) -> list[list[int]]:
+    """The columns in runs that fit, keeping those of one metric together where possible."""
+
+    def fits(positions: list[int]) -> bool:
+        return sum(widths[at] + GAP for at in positions) <= room
+
+    runs: list[list[int]] = [[]]
+    for alike in grouped(range(len(widths)), lambda at: table.columns[at].metric).values():
+        for block in [alike] if fits(alike) else [[at] for at in alike]:
+            if runs[-1] and not fits(runs[-1] + block):
+                runs.append([])
+            runs[-1] += block
+    return runs
+
+
+def _entry(entry: Entry) -> Text:
+    """The value, and under it the interval or spread unless the column is only context."""
+    text = Text()
+    text.append(entry.text + entry.marks, "bold green" if entry.best else "")
+    if entry.detail and (entry.kind.ranked or len(entry.values) < entry.seeds):
+        text.append("\n" + entry.detail.replace(", ", ",").replace(" (", "\n("), "dim")
+    return text

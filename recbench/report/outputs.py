@@ -1,0 +1,112 @@
+"""The files and the printed leaderboard of a run, made from its records alone."""
+
+import json
+import re
+import sys
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from recbench.report.formats import latex, markdown, sheets, terminal
+from recbench.report.leaderboard import Leaderboard, leaderboard
+from recbench.store.files import atomic, digest, write_text
+from recbench.store.records import Run
+from recbench.version import VERSION
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MANIFEST = ".outputs.json"
+
+
+def write_outputs(run: Run, folder: Path) -> None:
+    write_report([leaderboard(run)], folder)
+
+
+def write_report(boards: Sequence[Leaderboard], folder: Path) -> None:
+    """Bring the folder's tables, figures and page up to date. Quick if they already are."""
+    source = digest(VERSION, [_content(board) for board in boards])
+    written_from, checksums = _manifest(folder)
+    if written_from == source and all(_checksum(folder / n) == c for n, c in checksums.items()):
+        return
+    files = _render(boards)
+    # Until every file is in place the manifest names the old and the new, and vouches for none.
+    write_text(folder / MANIFEST, json.dumps(["", dict.fromkeys([*checksums, *files], 0)]))
+    for name, content in files.items():
+        with atomic(folder / name) as scratch:
+            scratch.write_bytes(content)
+    for figure in folder.glob("*.png"):
+        if figure.name in checksums and figure.name not in files:
+            figure.unlink()
+    checksums = {name: zlib.crc32(content) for name, content in files.items()}
+    write_text(folder / MANIFEST, json.dumps([source, checksums]))
+
+
+def print_leaderboard(run: Run) -> None:
+    print_board(leaderboard(run))
+
+
+def print_board(board: Leaderboard) -> None:
+    if sys.stdout.isatty():
+        terminal.show(board, Console())
+    else:
+        print(markdown.render([board], main_only=True))
+
+
+def metrics_frame(run: Run) -> "pd.DataFrame":
+    """The rows of metrics.csv. An undefined value is NaN."""
+    import pandas as pd
+
+    frame = pd.DataFrame(sheets.metrics_rows(leaderboard(run)), columns=sheets.METRICS_HEADER)
+    return frame.astype({"value": float})
+
+
+def leaderboard_frame(run: Run) -> "pd.DataFrame":
+    """The rows of leaderboard.csv, with names exactly as given."""
+    import pandas as pd
+
+    board = leaderboard(run)
+    numbers = {column.name: float for table in board.tables for column in table.columns}
+    return pd.DataFrame(sheets.leaderboard_rows(board)).astype(numbers)
+
+
+def _render(boards: Sequence[Leaderboard]) -> dict[str, bytes]:
+    from recbench.report.figures import draw
+    from recbench.report.formats import page
+
+    pictures = [draw(board.run) for board in boards]
+    texts = {
+        "metrics.csv": sheets.metrics_csv(boards),
+        "leaderboard.md": markdown.render(boards),
+        "leaderboard.csv": sheets.leaderboard_csv(boards),
+        "leaderboard.tex": latex.render(boards),
+        "report.html": page.render(boards, pictures),
+    }
+    files = {name: text.encode() for name, text in texts.items()}
+    for board, drawn in zip(boards, pictures, strict=True):
+        info = board.run.info
+        prefix = f"{info.benchmark} {info.data.name} " if len(boards) > 1 else ""
+        for picture in drawn:
+            stem = re.sub(r"[^a-z0-9]+", "-", (prefix + picture.name).lower()).strip("-")[:100]
+            name = f"{stem}-{len(files)}.png" if f"{stem}.png" in files else f"{stem}.png"
+            files[name] = picture.png
+    return files
+
+
+def _content(board: Leaderboard) -> list[str]:
+    return [board.title, *(part.model_dump_json() for part in (board.run.info, *board.run.records))]
+
+
+def _manifest(folder: Path) -> tuple[str, dict[str, int]]:
+    try:
+        source, checksums = json.loads((folder / MANIFEST).read_bytes())
+        return source, dict(checksums)
+    except (OSError, ValueError, TypeError):
+        return "", {}
+
+
+def _checksum(path: Path) -> int | None:
+    return zlib.crc32(path.read_bytes()) if path.is_file() else None
