@@ -27,10 +27,20 @@ class Field(BaseModel):
 
     name: str
     kind: Literal["category", "tokens", "number"]
-    start: int
+    start: int = 0
     width: int = 1
     size: int = 0
     """How many distinct values it has."""
+    column: str | None = None
+    """The input column that it is read from, if that has another name."""
+    derive: str | None = None
+    """The rule in `features.DERIVATIONS` that makes its text from the column's."""
+    separator: str = "|"
+    """What stands between tokens."""
+
+    @property
+    def source(self) -> str:
+        return self.column or self.name
 
     @property
     def columns(self) -> slice:
@@ -44,6 +54,9 @@ class TableMeta(BaseModel):
     fields: list[Field]
     item: str | None = None
     """The field that identifies the item, if one does."""
+    notices: list[str] = []
+    warnings: list[str] = []
+    """These two are shown each time the table is loaded."""
 
 
 class ClickTable:
@@ -53,6 +66,7 @@ class ClickTable:
         self.folder = folder
         meta = TableMeta.model_validate_json((folder / "table.json").read_bytes())
         self.info, self.fields, self.item = meta.info, meta.fields, meta.item
+        self.notices, self.warnings = meta.notices, meta.warnings
         self.width = sum(field.width for field in self.fields)
 
     def __len__(self) -> int:

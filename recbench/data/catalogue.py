@@ -1,0 +1,194 @@
+"""The named data sets. Readers are named by path, so that listing these imports no pyarrow."""
+
+from dataclasses import dataclass
+
+BARS_FILES = ("train.csv", "valid.csv", "test.csv")
+BARS_CREDIT = "split by Cheng et al. 2020, packaged by BARS"
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    files: dict[str, str | None]
+    """The files to keep, each with its md5 where one is published."""
+    sha256: str | None = None
+    """Of the archive."""
+
+
+@dataclass(frozen=True)
+class DataSet:
+    name: str
+    summary: str
+    credit: str
+    layouts: tuple[tuple[str, ...], ...] = ()
+    """It is present in a folder that has all the files of one of these."""
+    clicks: str | None = None
+    """A function in `sets/` from this entry and its folder to a ClickSource."""
+    log: str | None = None
+    """The same, to a LogSource."""
+    rows: int = 0
+    """In a complete copy."""
+    downloads: tuple[Download, ...] = ()
+    by_hand: str = ""
+    """How to get it, if it cannot be downloaded."""
+
+
+def _movielens(name: str, rows: int, sha256: str, *files: str) -> DataSet:
+    files = files or ("ratings.csv", "movies.csv")
+    url = f"https://files.grouplens.org/datasets/movielens/{name}.zip"
+    return DataSet(
+        name,
+        "Film ratings",
+        "GroupLens (Harper and Konstan 2015); research use, with citation",
+        layouts=(files,),
+        clicks="movielens:clicks",
+        log="movielens:log",
+        rows=rows,
+        downloads=(Download(url, dict.fromkeys(files), sha256),),
+    )
+
+
+def _bars(
+    name: str, archive: str, summary: str, credit: str, rows: int, md5s: str, *raw: str
+) -> DataSet:
+    url = f"https://huggingface.co/datasets/reczoo/{archive}/resolve/main/{archive}.zip"
+    return DataSet(
+        name,
+        summary,
+        f"{credit}; {BARS_CREDIT}",
+        layouts=(BARS_FILES, BARS_FILES[1:], *((file,) for file in raw)),
+        clicks=f"{name}:clicks" if raw else "bars:clicks",
+        rows=rows,
+        downloads=(Download(url, dict(zip(BARS_FILES, md5s.split(), strict=True))),),
+    )
+
+
+def _lightgcn(name: str, summary: str, credit: str, users: int, md5s: str) -> DataSet:
+    files = ("train.txt", "test.txt")
+    base = f"https://raw.githubusercontent.com/kuandeng/LightGCN/master/Data/{name}"
+    return DataSet(
+        name,
+        summary,
+        f"{credit}; LightGCN's split (He et al. 2020)",
+        layouts=(files,),
+        log="lightgcn:log",
+        rows=users,
+        downloads=tuple(
+            Download(f"{base}/{file}", {file: md5})
+            for file, md5 in zip(files, md5s.split(), strict=True)
+        ),
+    )
+
+
+_ALL = (
+    DataSet("demo", "Simulated clicks", "built in", clicks="demo:clicks", log="demo:log"),
+    _movielens(
+        "ml-100k",
+        100_000,
+        "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229",
+        *("u.data", "u.item", "u.user"),
+    ),
+    _movielens(
+        "ml-1m",
+        1_000_209,
+        "a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20",
+        *("ratings.dat", "movies.dat", "users.dat"),
+    ),
+    _movielens(
+        "ml-20m", 20_000_263, "96f243c338a8665f6bcc89c53edf6ee39162a846940de6b7c8c48aeada765ff3"
+    ),
+    _movielens(
+        "ml-25m", 25_000_095, "8b21cfb7eb1706b4ec0aac894368d90acf26ebdfb6aced3ebd4ad5bd1eb9c6aa"
+    ),
+    _movielens(
+        "ml-32m", 32_000_204, "e4a68655d7386b8f95f2f2424b2ff975dfdd15ffd59e0d864a14dca43e99d6ee"
+    ),
+    _movielens(
+        "ml-latest-small",
+        100_836,
+        "696d65a3dfceac7c45750ad32df2c259311949efec81f0f144fdfb91ebc9e436",
+    ),
+    _bars(
+        "movielens-tags",
+        "MovielensLatest_x1",
+        "Film tags",
+        "GroupLens",
+        2_006_859,
+        "efc8bceeaa0e895d566470fc99f3f271 e1930223a5026e910ed5a48687de8af1 "
+        "54e8c6baff2e059fe067fb9b69e692d0",
+    ),
+    _bars(
+        "frappe",
+        "Frappe_x1",
+        "App use in context",
+        "Baltrunas et al. 2015; research only",
+        288_609,
+        "ba7306e6c4fc19dd2cd84f2f0596d158 88d51bf2173505436d3a8f78f2a59da8 "
+        "3470f6d32713dc5f7715f198ca7c612a",
+    ),
+    _bars(
+        "avazu",
+        "Avazu_x1",
+        "Mobile ad clicks",
+        "Avazu, through Kaggle",
+        40_428_967,
+        "f1114a07aea9e996842c71648e0f6395 d9568f246357d156c4b8030fadb8b623 "
+        "9e2fe9c48705c9315ae7a0953eb57acf",
+        *("train", "train.gz", "train.csv"),
+    ),
+    _bars(
+        "criteo",
+        "Criteo_x1",
+        "Display ad clicks",
+        "Criteo, through Kaggle",
+        45_840_617,
+        "30b89c1c7213013b92df52ec44f52dc5 f73c71fb3c4f66b6ebdfa032646bea72 "
+        "2c48b26e84c04a69b948082edae46f8c",
+        "train.txt",
+    ),
+    DataSet(
+        "taobao",
+        "Display ad clicks",
+        "Alibaba, through Tianchi",
+        layouts=(("raw_sample.csv", "ad_feature.csv", "user_profile.csv"),),
+        clicks="taobao:clicks",
+        rows=26_557_961,
+        by_hand="Sign in at https://tianchi.aliyun.com/dataset/56, then download and unpack it.",
+    ),
+    DataSet(
+        "msd",
+        "Song plays",
+        "The Echo Nest taste profile, of the Million Song Dataset",
+        layouts=(("train_triplets.txt",),),
+        log="msd:log",
+        rows=48_373_586,
+        downloads=(
+            Download(
+                "http://millionsongdataset.com/sites/default/files/challenge/train_triplets.txt.zip",
+                {"train_triplets.txt": None},
+            ),
+        ),
+    ),
+    _lightgcn(
+        "gowalla",
+        "Check-ins",
+        "SNAP",
+        29_858,
+        "5eec1eb2edb8dd648377d348b8e136cf c04e2c4bcd2389f53ed8281816166149",
+    ),
+    _lightgcn(
+        "yelp2018",
+        "Business reviews",
+        "Yelp",
+        31_668,
+        "1b8b5d22a227e01d6de002c53d32b4c4 0d57d7399862c32152b045ec5d2698e7",
+    ),
+    _lightgcn(
+        "amazon-book",
+        "Book reviews",
+        "Amazon reviews",
+        52_643,
+        "c916ecac04ca72300a016228258b41ed 30f8ccfea18d25007ba9fb9aba4e174d",
+    ),
+)
+CATALOGUE = {dataset.name: dataset for dataset in _ALL}
