@@ -5,12 +5,13 @@ import sys
 
 import typer
 
-from recbench.cli import listing, selective
+from recbench.cli import data, listing, selective
 from recbench.cli.parsing import Command, expand_groups
 from recbench.errors import RecbenchError
 
 COMMANDS = {
     "selective": selective.selective,
+    "data": data.data,
     "list": listing.list_components,
 }
 

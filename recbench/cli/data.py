@@ -1,0 +1,47 @@
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from recbench import progress
+from recbench.cli.flags import Quiet
+from recbench.data.catalogue import CATALOGUE, DataSet
+from recbench.data.locate import fetch, places, present
+from recbench.errors import unknown
+
+
+def data(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Data sets to fetch.")
+    ] = None,
+    quiet: Quiet = False,
+) -> None:
+    """Show which data sets are present, or fetch the named ones."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    wanted = [name for word in names or [] for name in word.split(",") if name]
+    for name in wanted:
+        if name not in CATALOGUE:
+            raise unknown("data set", name, CATALOGUE)
+    with progress.showing(not quiet):
+        for dataset in map(CATALOGUE.__getitem__, wanted):
+            where = fetch(dataset) if dataset.layouts else "built in"
+            console.print(f"{dataset.name}: {where}", soft_wrap=True)
+    if wanted:
+        return
+    table = Table("name", "what it is", "for", "state", box=None)
+    for dataset in CATALOGUE.values():
+        uses = ["clicks"] * bool(dataset.clicks) + ["ranking"] * bool(dataset.log)
+        table.add_row(dataset.name, dataset.summary, ", ".join(uses), _state(dataset))
+    console.print(table)
+    folders = " and ".join(map(str, places("NAME")))
+    console.print(f"\nLooked in {folders}.\nFetch one with: recbench data NAME", soft_wrap=True)
+
+
+def _state(dataset: DataSet) -> str:
+    if not dataset.layouts:
+        return "built in"
+    folder = present(dataset)
+    if folder is None:
+        return "can be downloaded" if dataset.downloads else "needs a login"
+    return "present" + (" in the cache" if folder == places(dataset.name)[-1] else "")
