@@ -1,0 +1,89 @@
+"""What all backbones share: their options, the defaults by data size, and how one is built."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Self
+
+import torch
+from pydantic import Field
+from torch import nn
+
+from recbench.ctr.embedding import Embedding
+from recbench.ctr.mlp import Mlp
+from recbench.ctr.network import Network
+from recbench.data.encoder import Layout
+from recbench.options import Component, Span
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a method needs its network trained. Methods with equal recipes share the network."""
+
+    cap: float | None = None
+    penalty: float = 0.0
+    batch_norm: bool | None = None
+    """None leaves it to the backbone."""
+    random_features: int = 0
+    length_scale: float = 1.0
+    member: int = 0
+
+
+class Backbone(Component):
+    has_fm: ClassVar[bool] = False
+    search_space = {  # noqa: RUF012
+        "lr": Span(3e-4, 2e-2),
+        "l2": Span(1e-6, 1e-1),
+        "dropout": Span(0.05, 0.5, log=False),
+    }
+
+    dim: int = Field(16, ge=1, le=1024)
+    """Size of each field's embedding."""
+    hidden: str = Field("200x200", pattern=r"^[1-9]\d{0,3}(x[1-9]\d{0,3})*$")
+    """Widths of the hidden layers."""
+    lr: float = Field(3e-3, gt=0)
+    """Adam's learning rate. It is cut tenfold whenever validation AUC stalls."""
+    batch: int | None = Field(None, ge=2)
+    """Rows per step. By default it grows with the data."""
+    epochs: int = Field(30, ge=1)
+    """At most this many epochs. The best on validation rows is kept."""
+    patience: int = Field(2, ge=1)
+    """Stop after this many epochs in a row without a gain."""
+    dropout: float = Field(0.2, ge=0, lt=1)
+    """Dropout after each hidden layer."""
+    l2: float | None = Field(None, ge=0)
+    """Adds l2/2 times the embeddings' squared norm to the mean loss. By default it falls with the
+    data's size."""
+    batch_norm: bool = False
+    """Batch norm in each hidden layer."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """Of training; auto is bf16 where the hardware has it. Scoring is always in fp32."""
+
+    def body(self, inputs: int) -> nn.Module:
+        """The module that turns `inputs` joined embedding values into the features h(x)."""
+        return Mlp([inputs, *map(int, self.hidden.split("x"))], self.dropout, self.batch_norm)
+
+    def resolved(self, rows: int, device: str) -> Self:
+        """With every default decided, for this many training rows."""
+        batch = 2 ** min(max(round(math.log2(rows / 128)), 6), 13)
+        precision = self.precision
+        if precision == "auto":
+            precision = "bf16" if has_bf16(device) else "fp32"
+        chosen = self.with_defaults(batch=batch, l2=float(f"{30 / rows:.2g}"))
+        return chosen.model_copy(update={"precision": precision})
+
+    def following(self, recipe: Recipe) -> Self:
+        if recipe.batch_norm is None:
+            return self
+        return self.model_copy(update={"batch_norm": recipe.batch_norm})
+
+    def build(self, layout: Layout, recipe: Recipe) -> Network:
+        body = self.following(recipe).body(layout.fields * self.dim)
+        embedding = Embedding(layout, self.dim, self.has_fm)
+        return Network(embedding, body, recipe.random_features, recipe.length_scale)
+
+
+def has_bf16(device: str) -> bool:
+    """Whether bfloat16 products are native. Emulated, they are slower than float32."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()

@@ -1,0 +1,174 @@
+"""The CPU's fused kernels. Their plain twins are in `embedding.py`, `lazy_adam.py` and `mlp.py`."""
+
+import numpy as np
+import torch
+from numba import njit, prange
+
+from recbench.ctr.lanes import LANES, fill, load, prefetch, sqrt, store, total
+
+AHEAD = 8  # rows between asking for a cache line and using it
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+
+kernel = njit(cache=True, parallel=True, error_model="numpy")
+
+
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    """The same memory for a kernel. NumPy has no bfloat16, so that is passed as int16."""
+    tensor = tensor.detach()
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+@kernel
+def look_up(
+    ids: np.ndarray,
+    columns: np.ndarray,
+    vectors: np.ndarray,
+    weights: np.ndarray,
+    pairwise: float,
+    joined: np.ndarray,
+    sums: np.ndarray,
+    shallow: np.ndarray,
+) -> None:
+    """Fill in the joined embeddings, their sum over fields, and the linear plus FM terms."""
+    dim = vectors.shape[1]
+    for row in prange(len(ids)):
+        if row + AHEAD < len(ids):
+            for column in range(ids.shape[1]):
+                prefetch(vectors, ids[row + AHEAD, column])
+                prefetch(weights, ids[row + AHEAD, column])
+        linear = interactions = np.float32(0)
+        for at in range(0, dim, LANES):
+            summed = squares = fill(0)
+            linear = np.float32(0)
+            for field in range(len(columns) - 1):
+                first = columns[field]
+                vector = load(vectors, ids[row, first], at, dim - at)
+                weight = weights[ids[row, first]]
+                end = first + 1
+                while end < columns[field + 1] and ids[row, end] >= 0:
+                    vector = vector + load(vectors, ids[row, end], at, dim - at)
+                    weight += weights[ids[row, end]]
+                    end += 1
+                if end > first + 1:
+                    share = np.float32(1) / np.float32(end - first)
+                    vector, weight = vector * fill(share), weight * share
+                store(joined, row, field * dim + at, dim - at, vector)
+                summed, squares = summed + vector, squares + vector * vector
+                linear += weight
+            store(sums, row, at, dim - at, summed)
+            interactions += total(summed * summed - squares)
+        shallow[row] = linear + pairwise * interactions / 2
+
+
+@kernel
+def gather_gradients(
+    ids: np.ndarray,
+    columns: np.ndarray,
+    order: np.ndarray,
+    pairwise: float,
+    joined: np.ndarray,
+    sums: np.ndarray,
+    joined_gradient: np.ndarray,
+    shallow_gradient: np.ndarray,
+    slot_of: np.ndarray,
+    first_slot: np.ndarray,
+    next_slot: np.ndarray,
+    touched: np.ndarray,
+    gradients: np.ndarray,
+) -> None:
+    """Add each id's gradient to its slot: its vector's, its weight's, then its occurrences.
+
+    Fields share no ids, so threads that take whole fields need no locks.
+    """
+    dim = sums.shape[1]
+    for turn in prange(len(order)):
+        field = order[turn]
+        first, free = columns[field], next_slot[field]
+        for row in range(len(ids)):
+            if row + AHEAD < len(ids):
+                prefetch(slot_of, ids[row + AHEAD, first])
+            end = first + 1
+            while end < columns[field + 1] and ids[row, end] >= 0:
+                end += 1
+            share = np.float32(1) / np.float32(end - first)
+            for column in range(first, end):
+                id_ = ids[row, column]
+                slot = slot_of[id_]
+                if slot < first_slot[field]:
+                    slot = slot_of[id_] = free
+                    touched[slot] = id_
+                    free += 1
+                for at in range(0, dim, LANES):
+                    place, count = field * dim + at, dim - at
+                    others = load(sums, row, at, count) - load(joined, row, place, count)
+                    gradient = load(joined_gradient, row, place, count)
+                    gradient = gradient + others * fill(pairwise * shallow_gradient[row])
+                    so_far = load(gradients, slot, at, count)
+                    store(gradients, slot, at, count, so_far + gradient * fill(share))
+                gradients[slot, dim] += shallow_gradient[row] * share
+                gradients[slot, dim + 1] += 1
+        next_slot[field] = free
+
+
+@kernel
+def update_touched(
+    order: np.ndarray,
+    slot_of: np.ndarray,
+    first_slot: np.ndarray,
+    next_slot: np.ndarray,
+    touched: np.ndarray,
+    gradients: np.ndarray,
+    vectors: np.ndarray,
+    weights: np.ndarray,
+    moments: np.ndarray,
+    decay: np.ndarray,
+    batch_share: float,
+    step_size: float,
+) -> None:
+    """One Adam step on the ids that have a slot, which it then frees."""
+    dim = vectors.shape[1]
+    for turn in prange(len(order)):
+        field = order[turn]
+        for slot in range(first_slot[field], next_slot[field]):
+            if slot + AHEAD < next_slot[field]:
+                coming = touched[slot + AHEAD]
+                prefetch(vectors, coming)
+                prefetch(weights, coming)
+                prefetch(decay, coming)
+                for line in range(0, moments.shape[1] + LANES - 1, LANES):
+                    prefetch(moments.reshape(-1), coming * moments.shape[1] + line)
+            id_ = touched[slot]
+            penalty = decay[id_] * gradients[slot, dim + 1] * batch_share
+            for at in range(0, dim, LANES):
+                count = dim - at
+                value = load(vectors, id_, at, count)
+                gradient = load(gradients, slot, at, count) + fill(penalty) * value
+                mean = fill(BETA1) * load(moments, id_, at, count) + fill(1 - BETA1) * gradient
+                square = fill(BETA2) * load(moments, id_, dim + at, count)
+                square = square + fill(1 - BETA2) * gradient * gradient
+                step = fill(step_size) * mean / (sqrt(square) + fill(EPSILON))
+                store(moments, id_, at, count, mean)
+                store(moments, id_, dim + at, count, square)
+                store(vectors, id_, at, count, value - step)
+                store(gradients, slot, at, count, fill(0))
+            slope = gradients[slot, dim] + penalty * weights[id_]
+            moments[id_, -2] = BETA1 * moments[id_, -2] + (1 - BETA1) * slope
+            moments[id_, -1] = BETA2 * moments[id_, -1] + (1 - BETA2) * slope * slope
+            weights[id_] -= step_size * moments[id_, -2] / (np.sqrt(moments[id_, -1]) + EPSILON)
+            gradients[slot, dim] = gradients[slot, dim + 1] = 0
+            slot_of[id_] = -1
+        next_slot[field] = first_slot[field]
+
+
+@kernel
+def relu_and_drop(bits: np.ndarray, threshold: int, seed: int) -> None:
+    """Zero negative floats, seen as integers, and those whose position hashes below threshold."""
+    width = bits.shape[1]
+    for row in prange(len(bits)):
+        start = np.uint32(seed + row * width)
+        for column in range(width):
+            mixed = np.uint32(np.uint32(start + np.uint32(column)) * np.uint32(0x9E3779B1))
+            mixed = np.uint32(np.uint32(mixed ^ (mixed >> np.uint32(15))) * np.uint32(0x85EBCA6B))
+            mixed = np.uint32(np.uint32(mixed ^ (mixed >> np.uint32(13))) * np.uint32(0xC2B2AE35))
+            keep = (bits[row, column] > 0) & (mixed >= np.uint32(threshold))
+            bits[row, column] = bits[row, column] if keep else 0

@@ -1,0 +1,38 @@
+"""Matrix products. torch sends float32 ones to MKL, which is half as fast as oneDNN on AMD CPUs."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
+SMALLEST_FOR_ONEDNN = 2**22  # multiplications; below this, setting up costs more than it saves
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`torch.nn.functional.linear` for matrices, in the precision of `inputs`."""
+    weight, bias = weight.to(inputs.dtype), None if bias is None else bias.to(inputs.dtype)
+    is_large = len(inputs) * weight.numel() >= SMALLEST_FOR_ONEDNN
+    if HAS_ONEDNN and is_large and inputs.is_cpu and inputs.dtype == torch.float32:
+        return _OneDnnLinear.apply(inputs, weight, bias)
+    return functional.linear(inputs, weight, bias)
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        # oneDNN falls back on very slow code for strides other than these two.
+        weight = weight if weight.T.is_contiguous() else weight.contiguous()
+        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight = ctx.saved_tensors
+        for_inputs, for_weight, for_bias = ctx.needs_input_grad
+        return (
+            linear(gradient, weight.T) if for_inputs else None,
+            linear(gradient.T, inputs.T) if for_weight else None,
+            gradient.sum(0) if for_bias else None,
+        )

@@ -1,0 +1,106 @@
+"""What a method provides: the networks it needs, a state fitted on them, and scores."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbench.ctr.backbone import Backbone, Recipe
+from recbench.ctr.examples import Examples, seeded
+from recbench.ctr.network import Network
+from recbench.errors import RecbenchError
+from recbench.options import Component
+
+State = dict[str, Tensor]
+Networks = Sequence[Network]
+
+
+class Scores(NamedTuple):
+    probability: Tensor
+    uncertainty: Tensor
+    """Higher is less sure."""
+
+
+@dataclass
+class Evidence:
+    """All that a method may be fitted on. It holds no test rows."""
+
+    train: Examples
+    valid: Examples
+    seed: int = 0
+    counts: Tensor | None = None
+    """Training occurrences of each id; None for a network that recbench did not train."""
+    prior_precision: float = 0.0
+    """Of the Gaussian prior on embeddings that the L2 penalty amounts to."""
+    notes: list[str] = field(default_factory=list)
+    """For the leaderboard's footer."""
+
+
+def probability_of(logit: Tensor) -> Tensor:
+    """In float64, where confident scores stay distinct."""
+    return logit.double().sigmoid()
+
+
+class Method(Component):
+    only_picks: ClassVar[bool] = False
+    """True if it chooses rows to label but has no uncertainty of its own."""
+
+    def recipes(self) -> list[Recipe]:
+        return [Recipe()]
+
+    def check(self, backbone: Backbone) -> None:
+        """Refuse a backbone that this method cannot work on."""
+
+    def fit(self, networks: Networks, evidence: Evidence) -> State:
+        return {}
+
+    @abstractmethod
+    def score(self, networks: Networks, state: State, inputs: Any) -> Scores:
+        """For one batch. `networks[0](inputs)` gives its `logit` and `features`."""
+
+    def pick(
+        self, predictor: "Predictor", pool: Iterable[Any], size: int, count: int
+    ) -> np.ndarray:
+        """The positions of the `count` rows to label next, among the pool's `size`."""
+        _, uncertainty = predictor.predict(pool)
+        shuffled = np.random.default_rng(predictor.seed).permutation(size)
+        return shuffled[np.argsort(-uncertainty[shuffled], kind="stable")[:count]]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A method with its networks and its fitted state."""
+
+    method: Method
+    networks: Networks
+    state: State
+    seed: int
+
+    @classmethod
+    def fit(cls, method: Method, networks: Networks, evidence: Evidence) -> "Predictor":
+        with torch.no_grad(), seeded(evidence.seed, 2):
+            return cls(method, networks, method.fit(networks, evidence), evidence.seed)
+
+    def predict(self, batches: Iterable[Any], stream: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities and uncertainties. Another `stream` draws other random numbers."""
+        pieces = [(np.empty(0), np.empty(0))]
+        with torch.no_grad(), seeded(self.seed, 3, stream):
+            for batch in batches:
+                probability, uncertainty = self.method.score(self.networks, self.state, batch)
+                # Copies: small tensors that outlive large ones fragment torch's heap.
+                pieces.append((_copy(probability), _copy(uncertainty)))
+        probabilities, uncertainties = map(np.concatenate, zip(*pieces, strict=True))
+        if not (np.isfinite(probabilities).all() and np.isfinite(uncertainties).all()):
+            raise RecbenchError(
+                f"{type(self.method).__name__} gave scores that are not finite. "
+                "Try a lower learning rate for the backbone."
+            )
+        return probabilities, uncertainties
+
+
+def _copy(values: Tensor) -> np.ndarray:
+    return values.cpu().numpy().astype(np.float64)

@@ -1,0 +1,53 @@
+"""Deep Deterministic Uncertainty (Mukhoti et al., 2023)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from recbench.ctr.backbone import Recipe
+from recbench.options import Span
+from recbench.uncertainty.base import Evidence, Method, Networks, Scores, State, probability_of
+from recbench.uncertainty.gaussians import Moments, fit_mixture, log_density
+
+RowFilter = Callable[[Tensor, Tensor], Tensor]
+"""From a batch's logits and labels to a mask of the rows to fit on."""
+
+
+class Ddu(Method):
+    search_space = {  # noqa: RUF012
+        "cap": Span(1.0, 10.0),
+        "penalty": Span(1e-4, 1e-1),
+        "ridge": Span(1e-8, 1.0),
+    }
+
+    cap: float = Field(3.0, gt=0)
+    """The largest spectral norm of a hidden layer."""
+    penalty: float = Field(0.01, ge=0)
+    """Weight of the two-sided gradient penalty."""
+    batch_norm: bool = False
+    """Batch norm in the regularised network. It undoes the cap."""
+    ridge: float = Field(1e-6, ge=0)
+    """Added to each covariance's diagonal, as a share of its mean variance."""
+
+    def recipes(self) -> list[Recipe]:
+        return [Recipe(cap=self.cap, penalty=self.penalty, batch_norm=self.batch_norm)]
+
+    def row_filter(self, networks: Networks, evidence: Evidence) -> RowFilter:
+        return lambda logits, labels: torch.ones_like(labels, dtype=torch.bool)
+
+    def fit(self, networks: Networks, evidence: Evidence) -> State:
+        keeps = self.row_filter(networks, evidence)
+        classes = [Moments(), Moments()]
+        for inputs, labels in evidence.train.batches():
+            logits, features = networks[0](inputs)
+            kept = keeps(logits, labels)
+            for label, moments in enumerate(classes):
+                moments.add(features[kept & (labels == label)])
+        return fit_mixture(classes, self.ridge, evidence.notes)
+
+    def score(self, networks: Networks, state: State, inputs: Any) -> Scores:
+        logits, features = networks[0](inputs)
+        return Scores(probability_of(logits), -log_density(state, features))

@@ -1,0 +1,79 @@
+"""A Gaussian per class over features, accumulated batch by batch in float64."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from recbench.ctr.products import linear
+from recbench.errors import RecbenchError
+from recbench.uncertainty.base import State
+
+
+class Moments:
+    """The count, mean and scatter of the rows added so far."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.mean = self.scatter = torch.zeros((), dtype=torch.float64)
+
+    def add(self, features: Tensor) -> None:
+        if len(features) == 0:
+            return
+        rows = features.double()
+        mean, count = rows.mean(0), self.count + len(rows)
+        centred, shift = rows - mean, mean - self.mean
+        between = torch.outer(shift, shift) * (self.count * len(rows) / count)
+        self.scatter = self.scatter + centred.T @ centred + between
+        self.mean, self.count = self.mean + shift * (len(rows) / count), count
+
+
+def fit_mixture(classes: list[Moments], ridge: float, notes: list[str]) -> State:
+    """Each class's weight is its share of the rows; `ridge` is relative to its mean variance."""
+    if any(moments.count == 0 for moments in classes):
+        raise RecbenchError("The training rows must hold both clicks and non-clicks.")
+    total = sum(moments.count for moments in classes)
+    whiteners, log_scales = [], []
+    for moments in classes:
+        covariance = moments.scatter / max(moments.count - 1, 1)
+        if moments.count <= len(covariance):
+            notes.append(
+                "A class had fewer rows than features, so the ridge decides much of its density."
+            )
+        factor = _cholesky(covariance, ridge, notes)
+        whiteners.append(torch.linalg.inv(factor))
+        log_volume = factor.diagonal().log().sum() + len(factor) / 2 * math.log(2 * math.pi)
+        log_scales.append(math.log(moments.count / total) - log_volume)
+    # Centring before the float32 product keeps a large mean from cancelling the digits away.
+    centre = sum(moments.mean * moments.count for moments in classes) / total
+    shifts = [w @ (centre - moments.mean) for w, moments in zip(whiteners, classes, strict=True)]
+    return {
+        "centre": torch.as_tensor(centre).float(),
+        "whiteners": torch.cat(whiteners).float(),
+        "shifts": torch.cat(shifts).float(),
+        "log_scales": torch.stack(log_scales),
+    }
+
+
+def log_density(state: State, features: Tensor) -> Tensor:
+    """log Σ_c π_c N(h; μ_c, Σ_c), by one product that whitens for all classes at once."""
+    whitened = linear(features - state["centre"], state["whiteners"], state["shifts"])
+    by_class = whitened.unflatten(1, (len(state["log_scales"]), -1))
+    distances = torch.linalg.vector_norm(by_class, dim=2).double()
+    return (state["log_scales"] - distances.square() / 2).logsumexp(1)
+
+
+def _cholesky(covariance: Tensor, ridge: float, notes: list[str]) -> Tensor:
+    if not covariance.isfinite().all():
+        raise RecbenchError("The features are not finite. Try a lower learning rate.")
+    identity = torch.eye(len(covariance), dtype=torch.float64, device=covariance.device)
+    variance = float(covariance.diagonal().mean())
+    if variance < 1e-20:
+        notes.append("A class's features did not vary, so its ridge was taken as absolute.")
+        variance = 1.0
+    used = ridge
+    while (factored := torch.linalg.cholesky_ex(covariance + used * variance * identity))[1]:
+        used = max(10 * used, 1e-12)
+    if used != ridge:
+        notes.append(f"A covariance was singular, so its ridge was raised to {used:g}.")
+    return factored[0]
