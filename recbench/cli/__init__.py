@@ -5,12 +5,14 @@ import sys
 
 import typer
 
-from recbench.cli import data, listing, selective
+from recbench.cli import active, data, listing, ood, selective
 from recbench.cli.parsing import Command, expand_groups
 from recbench.errors import RecbenchError
 
 COMMANDS = {
     "selective": selective.selective,
+    "ood": ood.ood,
+    "active": active.active,
     "data": data.data,
     "list": listing.list_components,
 }

@@ -15,9 +15,13 @@ def selective(
         list[float] | None,
         typer.Option(metavar="PERCENT...", help="Shares of rows to keep. By default 95 90 80."),
     ] = None,
+    split: Annotated[
+        str | None,
+        typer.Option(metavar="test|validation", help="The rows to score. By default test."),
+    ] = None,
 ) -> None:
     """Selective prediction: does AUC rise when the least certain rows are set aside?"""
     from recbench.protocols.selective import Selective
 
-    options = given(methods=methods, backbone=backbones, coverage=coverage)
+    options = given(methods=methods, backbone=backbones, coverage=coverage, split=split)
     run_benchmark(Selective, options, data, flags)

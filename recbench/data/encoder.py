@@ -1,18 +1,21 @@
 """A table's codes to rows of one embedding table, by a vocabulary fitted on training rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from recbench import progress
 from recbench.data.table import CHUNK_ROWS, PADDING, ClickTable, Field, chunked
+from recbench.store import cache
 from recbench.store.files import array_digest, digest
+from recbench.version import VERSION
 
 QUANTILE_BINS = 32
 QUANTILE_SAMPLE = 2**20
 SHUFFLE_BLOCK = 1024
-LARGEST_KEPT_IN_MEMORY = 2**26  # ids
+LARGEST_KEPT_IN_MEMORY = 2**25  # ids
 
 
 @dataclass(frozen=True)
@@ -59,18 +62,24 @@ class Encoder:
     @cached_property
     def vocabularies(self) -> dict[str, np.ndarray]:
         """For each text field, the code of the value that has id 1, id 2 and so on."""
+        names = [field.name for field in self.table.fields if field.kind != "number"]
+        found = _kept_if_large(self.table, self._rows, ("ids", self.key), self._find_vocabularies)
+        return dict(zip(names, found, strict=True))
+
+    def _find_vocabularies(self) -> list[np.ndarray]:
         fields = [field for field in self.table.fields if field.kind != "number"]
         # The extra last entry stands for PADDING, which is never new.
         unseen = {field.name: np.arange(field.size + 1) < field.size for field in fields}
         found: dict[str, list[np.ndarray]] = {field.name: [] for field in fields}
-        for rows in chunked(self._rows):
+        pieces = chunked(self._rows)
+        for rows in progress.track(pieces, "Building vocabularies", len(pieces)):
             codes = self.table.codes(rows)
             for field in fields:
                 column = codes[:, field.columns].ravel()
                 new, first = np.unique(column[unseen[field.name][column]], return_index=True)
                 unseen[field.name][new] = False
                 found[field.name].append(new[np.argsort(first)])
-        return {name: np.concatenate(pieces) for name, pieces in found.items()}
+        return [np.concatenate(new) for new in found.values()]
 
     @cached_property
     def layout(self) -> Layout:
@@ -134,13 +143,16 @@ class Rows:
     @cached_property
     def counts(self) -> np.ndarray:
         """How often each id occurs in these rows."""
+        return _kept_if_large(self.encoder.table, self.index, ("counts", self.key), self._count)[0]
+
+    def _count(self) -> list[np.ndarray]:
         counts = np.zeros(self.encoder.layout.size + 1, np.int64)
         for ids in self.chunks():
             counts += np.bincount(ids.ravel() - PADDING, minlength=len(counts))
-        return counts[1:].astype(np.float32)
+        return [counts[1:].astype(np.float32)]
 
     def ids(self, positions: np.ndarray) -> np.ndarray:
-        if len(self) * self.encoder.table.width > LARGEST_KEPT_IN_MEMORY:
+        if _is_large(self.encoder.table, self.index):
             return self.encoder.encode(self.index[positions])
         return self._all_ids.take(positions, axis=0)
 
@@ -164,6 +176,23 @@ class Rows:
     @cached_property
     def _all_ids(self) -> np.ndarray:
         return self.encoder.encode(self.index)
+
+
+def _is_large(table: ClickTable, rows: np.ndarray) -> bool:
+    return len(rows) * table.width > LARGEST_KEPT_IN_MEMORY
+
+
+def _kept_if_large(
+    table: ClickTable, rows: np.ndarray, key: tuple, compute: Callable[[], list[np.ndarray]]
+) -> list[np.ndarray]:
+    """What takes a pass over many rows is cached, so that a second run starts training at once."""
+    if not _is_large(table, rows):
+        return compute()
+    folder = cache.entry(
+        "vocabularies", digest(VERSION, key), lambda new: np.savez(new / "arrays.npz", *compute())
+    )
+    with np.load(folder / "arrays.npz") as arrays:
+        return list(arrays.values())
 
 
 def _edges(numbers: np.ndarray) -> np.ndarray:
