@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from recbench.cli import active, data, listing, ood, selective
+from recbench.cli import active, data, listing, ood, report, safer, selective
 from recbench.cli.parsing import Command, expand_groups
 from recbench.errors import RecbenchError
 
@@ -13,7 +13,9 @@ COMMANDS = {
     "selective": selective.selective,
     "ood": ood.ood,
     "active": active.active,
+    "safer": safer.safer,
     "data": data.data,
+    "report": report.report,
     "list": listing.list_components,
 }
 
