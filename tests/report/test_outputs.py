@@ -1,0 +1,146 @@
+import csv
+import io
+import re
+import subprocess
+import sys
+from html import unescape
+
+import numpy as np
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+from PIL import Image
+from rich.console import Console
+
+from recbench.report.figures import style
+from recbench.report.figures.moons import MoonsPanel, draw_moons
+from recbench.report.formats import latex, markdown, terminal
+from recbench.report.leaderboard import leaderboard
+from recbench.report.outputs import leaderboard_frame, write_outputs
+from recbench.store.run_folder import RunFolder
+
+AWKWARD = ("=1+1", "<b>", "a|b", "$x^$", "[red]x", "_a_ *b* `c`", r"\d &amp;", "日本")
+TEXT_FILES = {"leaderboard.md", "leaderboard.csv", "leaderboard.tex", "metrics.csv", "report.html"}
+
+
+def names(folder):
+    return {path.name for path in folder.glob("[!.]*")}
+
+
+def on_terminal(run, width):
+    console = Console(file=io.StringIO(), width=width)
+    terminal.show(leaderboard(run), console)
+    return console.file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def awkward(make, tmp_path_factory):
+    run = make.selective(methods=AWKWARD, model="../$m^$", name="<i>$^$", points=30)
+    folder = tmp_path_factory.mktemp("awkward")
+    write_outputs(run, folder)
+    return run, folder
+
+
+def test_names_stay_text_in_markdown_and_html(awkward):
+    _, folder = awkward
+    parser = MarkdownIt("commonmark", {"html": True}).enable("table")
+    rendered = parser.render((folder / "leaderboard.md").read_text("utf-8"))
+    for html in rendered, (folder / "report.html").read_text("utf-8"):
+        first_cells = re.findall(r"<tr>\s*<t[dh][^>]*>([^<]*)</t[dh]>", html)
+        assert set(AWKWARD) <= set(map(unescape, first_cells))
+        assert "<i>$" not in html
+
+
+def test_names_stay_text_in_latex_and_on_a_terminal(awkward):
+    run, folder = awkward
+    assert latex.escape(r"$x^$ a|b \d_%") == (
+        r"\$x\textasciicircum{}\$ a\textbar{}b \textbackslash{}d\_\%"
+    )
+    assert r"{[}red{]}x &" in (folder / "leaderboard.tex").read_text("utf-8")
+    assert all(name in on_terminal(run, 100) for name in AWKWARD)
+    assert markdown.escape("a\nb\x1b") == "a b "
+
+
+def test_programs_get_exact_names_and_spreadsheets_no_formula(awkward):
+    run, folder = awkward
+    metrics = pd.read_csv(folder / "metrics.csv")
+    assert ",".join(metrics) == "benchmark,dataset,model,method,setting,seed,metric,value"
+    assert tuple(metrics.method.unique()) == tuple(leaderboard_frame(run).method) == AWKWARD
+    with (folder / "leaderboard.csv").open(encoding="utf-8") as file:
+        first = next(csv.DictReader(file))
+    assert (first["method"], first["caveat"]) == ("'=1+1", "simulated")
+    assert float(first["AUC-90 low"]) == pytest.approx(float(first["AUC-90"]) - 30)
+
+
+def test_names_cannot_break_a_figure_or_leave_the_folder(awkward):
+    assert names(awkward[1]) == TEXT_FILES | {"auc-coverage.png", "tsne-m.png"}
+
+
+@pytest.mark.parametrize("width", [60, 80, 100])
+def test_no_number_is_cut_on_a_terminal(make, width):
+    long_name = "pru:m=5:ridge=1e-4:cap=3:penalty=0.01"
+    for run in make.selective(methods=(long_name, "count")), make.safer({"ials": 0.4, "ease": 0.3}):
+        shown = on_terminal(run, width)
+        assert max(map(len, shown.splitlines())) <= width
+        assert "…" not in shown
+        for row in leaderboard(run).tables[0].rows:
+            assert all(entry.text in shown.split() for entry in row.entries)
+
+
+def test_figures_are_small_and_outdated_ones_go(make, tmp_path):
+    (tmp_path / "mine.png").write_bytes(b"the user's own")
+    for run, figures in (
+        (make.active({"pru": [[0.6, 0.7]] * 2}), {"learning-curves-deepfm.png"}),
+        (make.safer({"safer2": 0.4, "ials": 0.38, "ease": 0.1}), {"tail.png", "training-time.png"}),
+        (make.ood({"pru": 0.6}), set()),
+    ):
+        write_outputs(run, tmp_path)
+        assert names(tmp_path) == TEXT_FILES | figures | {"mine.png"}
+        assert all((tmp_path / figure).stat().st_size < 150_000 for figure in figures)
+
+
+@pytest.mark.parametrize("benchmark", ["selective", "ood", "active", "safer"])
+def test_a_run_of_failures_still_has_a_leaderboard(make, tmp_path, benchmark):
+    write_outputs(make.run(benchmark, [make.record("pru", error="it diverged")]), tmp_path)
+    assert "pru (failed)" in (tmp_path / "leaderboard.md").read_text("utf-8")
+
+
+def test_a_damaged_output_is_written_again(make, tmp_path):
+    run = make.ood({"pru": 0.6})
+    write_outputs(run, tmp_path)
+    whole = (tmp_path / "metrics.csv").read_bytes()
+    (tmp_path / "metrics.csv").write_bytes(whole.replace(b"0.6", b"0.9"))
+    write_outputs(run, tmp_path)
+    assert (tmp_path / "metrics.csv").read_bytes() == whole
+
+
+def test_an_unchanged_run_loads_no_heavy_library(awkward):
+    run, folder = awkward
+    RunFolder(folder / ".run").write(run)
+    script = """
+import sys, pathlib
+from recbench.report.outputs import write_outputs
+from recbench.store.run_folder import RunFolder
+folder = pathlib.Path(sys.argv[1])
+write_outputs(RunFolder(folder / ".run").read(), folder)
+assert not {"matplotlib", "torch", "pandas", "jinja2"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script, folder], check=True)
+
+
+def test_a_method_keeps_its_colour_whatever_runs_beside_it(make):
+    few = style.line_styles([make.record("pru:m=5")])
+    many = style.line_styles(make.selective().records)
+    assert few["pru:m=5"]["color"] == many["pru:m=5"]["color"] == many["pru:m=3"]["color"]
+    assert len({str(sorted(line.items())) for line in many.values()}) == len(many)
+
+
+def test_moons_are_blue_where_uncertain(tmp_path):
+    axis = np.linspace(0, 1, 5)
+    rightwards = np.tile(axis, (5, 1))
+    panel = MoonsPanel("clean", "pru", axis, axis, rightwards, np.ones((2, 2)) / 2, np.arange(2))
+    draw_moons([panel], tmp_path / "moons.png")
+    image = np.asarray(Image.open(tmp_path / "moons.png").convert("RGB"), int)
+    (left_red, _, left_blue), (right_red, _, right_blue) = image[200, [100, -60]]
+    assert left_red > left_blue
+    assert right_blue > right_red

@@ -1,0 +1,125 @@
+import math
+
+import pytest
+
+from recbench.report.leaderboard import leaderboard
+from recbench.report.outputs import metrics_frame
+
+
+def column(run, title="AUC-90"):
+    table = leaderboard(run).tables[0]
+    at = [column.title for column in table.columns].index(title)
+    return {row.name: row.entries[at] for row in table.rows}
+
+
+def marked(run):
+    return {name: entry.marks for name, entry in column(run).items() if entry.marks}
+
+
+def bold(run, title="AUC-90"):
+    return [name for name, entry in column(run, title).items() if entry.best]
+
+
+def test_the_papers_columns_come_first_and_controls_last(make):
+    main, further = leaderboard(make.selective(methods=("margin", "pru"))).tables
+    assert [column.title for column in main.columns] == [
+        *("AUC-95", "AUC-90", "AUC-80", "PRAUC-90", "Latency (ms)", "Base AUC", "Clicks kept")
+    ]
+    assert [(name, [r.name for r in rows]) for name, rows in main.sections] == [
+        ("", ["pru"]),
+        ("Controls", ["margin"]),
+    ]
+    assert not further.main
+
+
+def test_bold_follows_each_metrics_direction_and_includes_controls(make):
+    run = make.selective(methods=("ddu", "pru", "margin"))
+    assert bold(run) == ["margin"]
+    assert bold(run, "Latency (ms)") == ["ddu"]
+
+
+def test_one_seed_shows_its_interval_and_several_their_spread(make):
+    one, three = make.scores({"pru": [50]}, 20), make.scores({"pru": [40, 50, 60]}, 20)
+    assert column(one)["pru"].detail == "[30, 70]"
+    assert "test sampling only" in " ".join(leaderboard(one).footer)
+    assert (column(three)["pru"].text, column(three)["pru"].detail) == ("+50.0", "± 10.0")
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ({"pru": [50, 51, 52], "ddu": [1, 2, 3], "margin": [9, 8, 7]}, {"pru": "*†"}),
+        ({"pru": [50, 51, 52], "ddu": [1, 2, 3], "margin": [90, 91, 92]}, {"pru": "*"}),
+        ({"pru": [50, 51, 52], "ddu": [1, 2, 3], "margin": [40, 50, 60]}, {"pru": "*"}),
+        ({"pru:m=3": [50, 51, 52], "pru:m=5": [50, 51, 53], "ddu": [1, 2, 3]}, {"pru:m=5": "*"}),
+        ({"pru:m=3": [1, 2, 3], "pru:m=5": [50, 51, 53]}, {}),
+        ({"pru": [20, 51, 82], "sngp": [30, 40, 50], "ddu": [-90, -91, -92]}, {}),
+        ({"pru": [50, 51], "ddu": [1, 2]}, {}),
+    ],
+)
+def test_stars(make, values, expected):
+    assert marked(make.scores(values)) == expected
+
+
+def test_undefined_and_failed_are_explained_and_never_ranked(make):
+    run = make.scores({"pru": [None], "ddu": [-5], "sngp": [-9], "ensemble": ["failed"]})
+    board = leaderboard(run)
+    assert [entry.text for entry in column(run).values()] == ["undefined", "-5.0", "-9.0", "failed"]
+    assert bold(run) == ["ddu"]
+    assert board.tables[0].notes == ["Undefined for pru (AUC-90): the rows hold one class."]
+    assert "ensemble failed: the loss diverged" in board.footer
+    assert math.isnan(metrics_frame(run).set_index("method").value["pru"])
+
+
+def test_a_method_that_lost_a_seed_does_not_compete(make):
+    run = make.scores({"pru": [90, 92, "failed"], "ddu": [5, 6, 7], "sngp": [1, 1, 2]})
+    assert column(run)["pru"].detail == "± 1.4 (in 2 of 3 seeds)"
+    assert leaderboard(run).tables[0].rows[0].label == "pru (failed 1 of 3)"
+    assert bold(run) == ["ddu"]
+
+
+def test_a_column_of_zeros_is_not_ranked(make):
+    run = make.safer({"safer2": 0.4, "ials": 0.3})
+    assert bold(run, "Recall@20 α=0.1") == []
+    assert bold(run, "Recall@20 α=0.3") == ["safer2"]
+    assert "Recall@20 α=0.1 is zero for every model" in leaderboard(run).tables[0].notes[0]
+
+
+@pytest.mark.parametrize(("auroc", "said"), [(0.95, True), (0.94, False)])
+def test_ood_says_when_count_solves_the_task(make, auroc, said):
+    notes = leaderboard(make.ood({"pru": 0.99, "count": auroc})).tables[0].notes
+    assert any("count alone solves" in note for note in notes) == said
+
+
+def test_summaries_of_a_learning_curve(make):
+    run = make.active({"pru": [[0.6, 0.7, 0.77, 0.795]], "random": [[0.6, 0.62, 0.65, 0.7]]})
+    values = metrics_frame(run).query("setting == ''").set_index(["method", "metric"]).value
+    assert values["pru"].filter(like="_cold").to_dict() == pytest.approx(
+        {
+            "start_auc_cold": 0.6,
+            "final_auc_cold": 0.795,
+            "gain_bps_cold": 1950,
+            "curve_area_cold": 0.7225,
+            "labels_to_ceiling95_cold": 200,
+            "labels_to_gap95_cold": 300,
+            "labels_to_random_cold": 100,
+        }
+    )
+    assert math.isnan(values["random", "labels_to_ceiling95_cold"])
+    assert bold(run, "Final AUC") == ["pru"]  # and not the ceiling
+
+
+def test_a_target_that_one_seed_missed_has_no_mean(make):
+    run = make.active({"pru": [[0.6, 0.8, 0.8], [0.6, 0.6, 0.6]], "ddu": [[0.6, 0.7, 0.8]] * 2})
+    entries = column(run, "To 95% of ceiling")
+    assert (entries["pru"].text, entries["pru"].detail) == ("not reached", "(in 1 of 2 seeds)")
+    assert (entries["pru"].mean, entries["ddu"].mean) == (None, 200)
+
+
+def test_notes_of_cells_are_said_once(make):
+    run = make.scores({"pru": [1, 2, 3], "ddu": [1, 2, 3]})
+    for record in run.records:
+        record.notes.append("The ridge was raised.")
+    assert [n for n in leaderboard(run).footer if "ridge" in n] == [
+        "pru, ddu: The ridge was raised."
+    ]
