@@ -46,7 +46,7 @@ def top_k(
 
 @njit(cache=True)
 def _select(scores: Any, indptr: Any, indices: Any, seen_by: Any, items: Any, best: Any) -> bool:
-    """Fill each row of `items` and `best` as a heap, worst first. False if a score is not finite."""
+    """Fill each row of `items` and `best` as a heap, worst first. False unless all is finite."""
     k = items.shape[1]
     for user in range(len(scores)):
         for entry in range(indptr[user], indptr[user + 1]):
