@@ -50,10 +50,11 @@ def doubts(table: ClickTable) -> list[str]:
 def _meaning(field: Field, item: str | None) -> str:
     if field.kind == "number":
         return "number"
+    values = f"{field.size:,} value{'s' * (field.size != 1)}"
     if field.kind == "tokens":
         cut = " (any more are cut)" if field.width == MOST_TOKENS else ""
-        return f"multi-valued, {field.size:,} values, up to {field.width} a row{cut}"
-    return f"category, {field.size:,} values" + (", the item" if field.name == item else "")
+        return f"multi-valued, {values}, up to {field.width} a row{cut}"
+    return f"category, {values}" + (", the item" if field.name == item else "")
 
 
 def _doubt(table: ClickTable, field: Field, codes: np.ndarray, labels: np.ndarray) -> str | None:
@@ -67,7 +68,8 @@ def _doubt(table: ClickTable, field: Field, codes: np.ndarray, labels: np.ndarra
         return None
     if field.kind == "tokens":
         single = (codes[:, 1:] < 0).all()
-        return f"has one value in every row. Separate values by {field.separator!r}." * int(single)
+        advice = f"has one value in every row. Separate values by {field.separator!r}."
+        return advice if single else None
     distinct = np.unique(first)
     texts = pc.utf8_trim_whitespace(table.values(field).take(distinct[:1000]))
     unique = len(distinct) >= UNIQUE_SHARE * len(first) and field.size > len(table) / 2

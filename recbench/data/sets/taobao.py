@@ -12,6 +12,7 @@ from recbench.data.files import open_table
 from recbench.data.sources import ClickSource, Piece, categories, digests
 from recbench.data.table import TEST, TRAIN, Field
 from recbench.data.text_table import TextTable
+from recbench.store import cache
 
 TEST_DAY = datetime.fromisoformat("2017-05-13T00:00+08:00").timestamp()
 AD_COLUMNS = {
@@ -58,5 +59,9 @@ def clicks(dataset: DataSet, folder: Path) -> ClickSource:
 
 
 def _reaches_test_day(log: TextTable) -> bool:
-    batches = log.numbered(["time_stamp"])
-    return any(log.times(rows, "time_stamp", start).max() >= TEST_DAY for start, rows in batches)
+    def search(folder: Path) -> None:
+        times = (log.times(rows, "time_stamp", n) for n, rows in log.numbered(["time_stamp"]))
+        if any(batch.max() >= TEST_DAY for batch in times):
+            (folder / "found").touch()
+
+    return (cache.entry("taobao-test-day", digests(log.path)[0], search) / "found").exists()

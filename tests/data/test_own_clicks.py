@@ -1,0 +1,221 @@
+from collections import namedtuple
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from recbench import progress
+from recbench.data import delimited
+from recbench.data.clicks import load_clicks
+from recbench.data.encoder import Encoder
+from recbench.data.files import open_table
+from recbench.data.spec import DataSpec
+from recbench.data.table import TEST, TRAIN, VALID
+from recbench.data.vocabulary import Vocabulary
+from recbench.errors import RecbenchError
+
+OWN = {"label": "click", "numeric": ("price",), "multi": ("tags",)}
+
+
+def log(rows=400, seed=0):
+    rng = np.random.default_rng(seed)
+    columns = {
+        "click": rng.integers(2, size=rows),
+        "user": [f"{n:03}" for n in rng.integers(150, size=rows)],
+        "item_id": rng.choice(["a", "b", "=1+1", "", "a|b"], rows),
+        "price": np.where(rng.random(rows) < 0.1, np.nan, rng.normal(size=rows).round(2)),
+        "tags": rng.choice(["x|y|z", "y", "", "z|x"], rows),
+    }
+    return pd.DataFrame(columns)
+
+
+def saved(frame, path):
+    frame.to_csv(path, index=False)
+    return path
+
+
+def load(path, **flags):
+    return load_clicks(DataSpec(source=str(path), **flags))
+
+
+def texts(table, name):
+    field = table.field(name)
+    values = table.values(field).to_pylist()
+    return ["|".join(values[code] for code in row if code >= 0) for row in table.column(field)]
+
+
+def numbers(table, name):
+    return table.column(table.field(name)).view(np.float32).ravel()
+
+
+@pytest.fixture
+def file(tmp_path):
+    return saved(log(), tmp_path / "log.csv")
+
+
+@pytest.mark.parametrize("block_bytes", [200, 2**20])
+def test_codes_stand_for_what_was_written(file, cold_cache, monkeypatch, block_bytes):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block_bytes)
+    table, written = load(file, **OWN), log()
+    for name in ("user", "item_id", "tags"):
+        assert texts(table, name) == list(written[name])
+    assert table.field("user").size == written.user.nunique()
+    np.testing.assert_array_equal(numbers(table, "price"), written.price.astype(np.float32))
+    np.testing.assert_array_equal(table.labels, written.click)
+    assert table.item == "item_id"
+    assert table.info.counts == {"train": 280, "valid": 40, "test": 80}
+
+
+def test_parquet_with_lists_equals_csv(file, tmp_path):
+    log().assign(tags=log().tags.str.split("|")).to_parquet(tmp_path / "log.parquet")
+    table = load(tmp_path / "log.parquet", label="click", numeric=("price",))
+    rows = np.arange(400)
+    np.testing.assert_array_equal(table.codes(rows), load(file, **OWN).codes(rows))
+
+
+def test_the_cache_follows_content_and_options(file):
+    first = load(file, **OWN)
+    assert load(file, **OWN).folder == first.folder
+    assert load(file, **OWN, drop=("user",)).info.fingerprint != first.info.fingerprint
+    assert load(saved(log(seed=1), file), **OWN).info.fingerprint != first.info.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("given", "counts"),
+    [(["valid"], [320, 50, 80]), (["test"], [350, 50, 60]), (["valid", "test"], [400, 50, 60])],
+)
+def test_given_parts_are_kept(file, tmp_path, given, counts):
+    frames = {"valid": log(50, 1), "test": log(60, 2).iloc[:, ::-1]}
+    table = load(file, **OWN, **{name: saved(frames[name], tmp_path / name) for name in given})
+    assert list(table.info.counts.values()) == counts
+    for name in given:
+        rows = table.part({"valid": VALID, "test": TEST}[name])
+        assert list(np.array(texts(table, "user"))[rows]) == list(frames[name].user)
+
+
+def test_no_moment_is_on_both_sides_of_a_time_split(tmp_path):
+    days = [f"2024-01-{1 + n % 23:02}" for n in range(400)]
+    table = load(saved(log().assign(day=days), tmp_path / "log.csv"), **OWN, time="day")
+    train, valid, test = (table.times[table.part(part)] for part in (TRAIN, VALID, TEST))
+    assert train.max() < valid.min() <= valid.max() < test.min()
+    assert abs(len(test) - 80) < 10
+    assert "day" not in [field.name for field in table.fields]
+
+
+@pytest.mark.parametrize(
+    ("frame", "flags", "message"),
+    [
+        (log(), {"label": None}, "--label. Columns found: 'click'"),
+        (log(), {"drop": ("usr",)}, "Did you mean 'user'"),
+        (log(), {"drop": ("click",)}, "both --label and --drop"),
+        (log(), {"user": "user"}, "--user does not apply"),
+        (log().assign(click=0), {}, "one class"),
+        (log().assign(price=["1"] * 399 + ["-"]), {}, "line 401: column 'price' holds '-'"),
+        (log().assign(day=5), {"time": "day"}, "too few distinct times"),
+        (log(0), {}, "no rows"),
+        (log(2), {}, "too few rows"),
+    ],
+)
+def test_refusals(tmp_path, frame, flags, message):
+    with pytest.raises(RecbenchError, match=message):
+        load(saved(frame, tmp_path / "log.csv"), **OWN | flags)
+
+
+def test_training_rows_cannot_be_the_test_rows(file):
+    with pytest.raises(RecbenchError, match="are the same"):
+        load(file, **OWN, test=file)
+
+
+@pytest.mark.parametrize(
+    ("gauge", "what"), [("shutil.disk_usage", "disk"), ("psutil.virtual_memory", "memory")]
+)
+def test_a_file_that_cannot_fit_is_refused(file, cold_cache, monkeypatch, gauge, what):
+    monkeypatch.setattr(gauge, lambda *_: namedtuple("Room", "free available")(100, 100))
+    with pytest.raises(RecbenchError, match=rf"about 40\d rows\) needs about .* GB of {what}"):
+        load(file, **OWN)
+
+
+def test_columns_are_described_and_doubted_on_every_load(tmp_path, capsys):
+    frame = log()
+    frame = frame.assign(row=range(400), skipped=1 - frame.click, dwell=frame.click * frame.index)
+    file = saved(frame, tmp_path / "log.csv")
+    for _ in range(2):
+        with progress.showing():
+            table = load(file, label="click", multi=("tags",), numeric=("dwell",))
+        shown = capsys.readouterr().err
+        assert "multi-valued, 4 values, up to 3 a row" in shown
+        assert "Column 'row' is unique per row" in shown
+        assert "Column 'price' looks like a quantity" in shown
+        assert "Column 'skipped' all but gives the label away" in shown
+        assert "Column 'dwell' all but gives the label away" in shown
+        assert len(table.warnings) == 4
+
+
+def test_a_folder_without_a_training_file_says_so(tmp_path, monkeypatch):
+    (tmp_path / "part").mkdir()
+    for seed, name in enumerate(["valid.csv", "test.csv"]):
+        saved(log(80, seed).rename(columns={"click": "label"}), tmp_path / "part" / name)
+    monkeypatch.setenv("RECBENCH_DATA", str(tmp_path))
+    info = load("part").info
+    assert info == load(tmp_path / "part").info
+    assert info.counts == {"train": 70, "valid": 10, "test": 80}
+    assert info.caveat == "partial: 160 rows"
+    assert "validation file is used for training" in info.notes[0]
+
+
+def test_libfm(tmp_path):
+    lines = [f"{n % 2 * 2 - 1} 0:{n / 2} {1 + n % 3}:1 {9 + n % 5}:1\r\n" for n in range(30)]
+    (tmp_path / "a.libfm").write_text("".join(lines))
+    table = load(tmp_path / "a.libfm")
+    assert table.labels[:3].tolist() == [0, 1, 0]
+    assert numbers(table, "field_1")[:3].tolist() == [0, 0.5, 1]
+    assert texts(table, "field_2")[:4] == ["1", "2", "3", "1"]
+
+
+@pytest.mark.parametrize("second", ["0 2:1", "0 3:1 5:1", "0 2:0.5 4:1"])
+def test_general_sparse_files_are_refused(tmp_path, second):
+    (tmp_path / "a.libsvm").write_text(f"1 1:1 3:1\n{second}\n" * 10)
+    with pytest.raises(RecbenchError, match="general sparse"):
+        load(tmp_path / "a.libsvm")
+
+
+def test_recbole_files_are_joined(tmp_path):
+    rows = "".join(f"u{n % 3}\ti{n % 2}\t{1 + n % 5}\t{n}\n" for n in range(30))
+    header = "user_id:token\titem_id:token\trating:float\ttimestamp:float\n"
+    (tmp_path / "shop.inter").write_text(header + rows)
+    (tmp_path / "shop.user").write_text("user_id:token\tage:float\nu1\t30\nu0\t20\n")
+    (tmp_path / "shop.item").write_text('item_id:token\ttags:token_seq\ni0\t"a b\ni1\tb\n')
+    for table in (load(tmp_path), load(tmp_path / "shop.inter")):
+        assert [field.name for field in table.fields] == ["user_id", "item_id", "age", "tags"]
+        assert table.labels[:5].tolist() == [0, 0, 0, 1, 1]
+        np.testing.assert_array_equal(numbers(table, "age")[:3], [20, 30, np.nan])
+        assert texts(table, "tags")[:2] == ['"a|b', "b"]
+
+
+def test_a_saved_vocabulary_encodes_as_the_encoder_does(file, tmp_path):
+    table = load(file, **OWN)
+    encoder = Encoder(table, table.part(TRAIN))
+    Vocabulary.of(encoder).save(tmp_path / "model")
+    vocabulary = Vocabulary.load(tmp_path / "model")
+    (batch,) = open_table(file).batches(vocabulary.columns)
+    assert vocabulary.layout == encoder.layout
+    ids = vocabulary.encode(batch)
+    np.testing.assert_array_equal(ids, encoder.encode(np.arange(400)))
+    assert (ids[:, 0] == 0).any(), "some users must be unseen for this test to cover them"
+    np.testing.assert_array_equal(vocabulary.encode(batch[7:8]), ids[7:8])
+
+
+def test_a_vocabulary_reserves_unseen_values_and_cuts_long_lists(file, tmp_path):
+    table = load(file, **OWN)
+    vocabulary = Vocabulary.of(Encoder(table, table.part(TRAIN)))
+    new = log(2).assign(user="?", item_id="?", tags=["?|x|y|z|x", "?|x|y"])
+    ids = vocabulary.encode(next(open_table(saved(new, tmp_path / "new.csv")).batches()))
+    offsets = vocabulary.layout.offsets
+    assert ids[0, [0, 1, 3]].tolist() == [offsets[0], offsets[1], offsets[3]]
+    assert ids[0, 3:].tolist() == ids[1, 3:].tolist()
+
+
+def test_a_truncated_vocabulary_is_refused(tmp_path):
+    (tmp_path / "vocabulary.json").write_text('[{"field": ')
+    with pytest.raises(RecbenchError, match="damaged"):
+        Vocabulary.load(tmp_path)

@@ -1,0 +1,211 @@
+import gzip
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import OneHotEncoder
+
+from recbench.data.clicks import load_clicks
+from recbench.data.encoder import Encoder
+from recbench.data.files import open_table
+from recbench.data.logs import find_log
+from recbench.data.sets.taobao import PROFILE, TEST_DAY
+from recbench.data.spec import DataSpec
+from recbench.data.table import TEST, TRAIN, VALID
+from recbench.data.vocabulary import Vocabulary
+from recbench.errors import RecbenchError
+
+GENERATOR = Path(__file__).parents[2] / "benchmarks" / "speed" / "avazu_like.py"
+write_avazu_like = runpy.run_path(str(GENERATOR))["write_avazu_like"]
+
+
+def load(source, **flags):
+    return load_clicks(DataSpec(source=str(source), **flags))
+
+
+def pairs(source, **flags):
+    users, items = find_log(DataSpec(source=str(source), **flags)).pairs()
+    return list(zip(users.to_pylist(), items.to_pylist(), strict=True))
+
+
+def row(table, number):
+    codes = table.codes(np.array([number]))[0]
+    return {
+        field.name: "|".join(table.values(field)[c].as_py() for c in codes[field.columns] if c >= 0)
+        for field in table.fields
+        if field.kind != "number"
+    }
+
+
+@pytest.fixture
+def put(tmp_path, monkeypatch):
+    """Writes a file under an otherwise empty $RECBENCH_DATA."""
+    monkeypatch.setenv("RECBENCH_DATA", str(tmp_path))
+
+    def write(name, *lines, encoding="utf-8"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("".join(line + "\n" for line in lines), encoding)
+        return tmp_path / name
+
+    return write
+
+
+def test_ml_1m_layout(put):
+    put("ml-1m/ratings.dat", *(f"1::{7 + n % 2}::{1 + n % 5}::{n}" for n in range(20)))
+    put("ml-1m/users.dat", "1::F::25::10::98107-2117")
+    put("ml-1m/movies.dat", "7::Léon: A Film (1994)::Crime|Drama", encoding="latin-1")
+    table = load("ml-1m")
+    profile = {"user": "1", "gender": "F", "age": "25", "occupation": "10"}
+    film = {"item": "7", "year": "1994", "title": "léon|a|film", "genre": "Crime|Drama"}
+    assert row(table, 0) == profile | film
+    assert table.labels[:5].tolist() == [0, 0, 0, 1, 1]
+    assert pairs("ml-1m")[:2] == [("1", "8"), ("1", "7")]
+    assert table.info.caveat == find_log(DataSpec()).info.caveat == "partial: 20 rows"
+    assert load("ml-1m", time="timestamp").part(TEST).tolist() == [16, 17, 18, 19]
+
+
+def test_raw_avazu(put):
+    file = put("avazu/train")
+    write_avazu_like(file, 2400, seed=0)
+    table = load("avazu")
+    assert len(table.fields) == 23 and table.info.caveat == "partial: 2,400 rows"
+    assert [row(table, 2399)[name] for name in ("hour", "weekday")] == ["23", "Thu"]
+    packed = file.with_name("other.gz")
+    packed.write_bytes(gzip.compress(file.read_bytes()))
+    everything = np.arange(2400)
+    np.testing.assert_array_equal(load(packed).codes(everything), table.codes(everything))
+    encoder = Encoder(table, table.part(TRAIN))
+    ids = Vocabulary.of(encoder).encode(next(open_table(file).batches()))
+    np.testing.assert_array_equal(ids, encoder.encode(everything))
+
+
+def test_raw_criteo_keeps_empty_cells(put):
+    put(
+        "criteo/train.txt",
+        *(f"{n % 2}\t-{n}" + "\t" * 13 + "4e873691" + "\t" * 25 for n in range(20)),
+    )
+    table = load("criteo")
+    np.testing.assert_array_equal(table.codes(np.array([3]))[0, :2].view(np.float32), [-3, np.nan])
+    assert (row(table, 3)["C1"], row(table, 3)["C26"]) == ("4e873691", "")
+
+
+def test_bars_criteo_keeps_its_split(put):
+    header = ",".join(["label", *(f"I{n}" for n in range(1, 14)), "C1"])
+    for name, rows in {"train": 9, "valid": 3, "test": 4}.items():
+        put(f"criteo/{name}.csv", header, *(f"{n % 2}" + ",0.5" * 13 + ",7" for n in range(rows)))
+    table = load("criteo")
+    assert table.info.counts == {"train": 9, "valid": 3, "test": 4}
+    assert [field.kind for field in table.fields] == ["number"] * 13 + ["category"]
+
+
+def test_taobao_is_split_by_day(put):
+    times = int(TEST_DAY) + np.arange(-16, 4)
+    views = (f"{n % 2},{time},5,430548_1007,{1 - n % 2},{n % 2}" for n, time in enumerate(times))
+    put("taobao/raw_sample.csv", "user,time_stamp,adgroup_id,pid,nonclk,clk", *views)
+    put("taobao/ad_feature.csv", "adgroup_id,cate_id,campaign_id,customer,brand", "5,6,7,8,NULL")
+    put("taobao/user_profile.csv", ",".join(["userid", *PROFILE]) + " ", "1,2,3,4,5,,7,8,9")
+    table = load("taobao")
+    assert table.part(TEST).tolist() == [16, 17, 18, 19]
+    assert table.part(VALID).tolist() == [14, 15]
+    assert list(row(table, 1).values()) == [*"15678", "NULL", *"2345", "", *"789"]
+    assert row(table, 0)["age_level"] == ""
+    assert (table.item, row(table, 0)["category"]) == ("item", "6")
+
+
+def test_every_play_of_a_song_counts(put):
+    put("msd/train_triplets.txt", "ab\tSO1\t1", "ab\tSO2\t9")
+    assert pairs("msd") == [("ab", "SO1"), ("ab", "SO2")]
+
+
+def test_own_interactions(put):
+    file = put("log.csv", "who,what,stars", "01,a,5", "1,b,3.5", "01,a,4")
+    columns = {"user": "who", "item": "what"}
+    assert pairs(file, **columns) == [("01", "a"), ("1", "b"), ("01", "a")]
+    assert pairs(file, **columns, rating="stars") == [("01", "a")] * 2
+    assert pairs(file, **columns, rating="stars", min_rating=5) == [("01", "a")]
+    assert pairs(put("x/x.inter", "user_id:token\titem_id:token", "u\ti").parent) == [("u", "i")]
+    for flags, message in [
+        ({}, "--user and --item"),
+        (columns | {"min_rating": 3}, "--rating"),
+        (columns | {"rating": "stars", "min_rating": 6}, "no interactions"),
+    ]:
+        with pytest.raises(RecbenchError, match=message):
+            pairs(file, **flags)
+    with pytest.raises(RecbenchError, match="line 3: column 'what' is empty"):
+        pairs(put("gap.csv", "who,what", "1,a", "2,"), **columns)
+
+
+def test_a_ready_split_is_left_to_its_reader(put):
+    put("split/train.txt", "0 1 2")
+    folder = put("split/test.txt", "0 3").parent
+    before = find_log(DataSpec(source="split"))
+    put("split/test.txt", "0 4")
+    assert before.folder == folder
+    assert find_log(DataSpec(source="split")).info.fingerprint != before.info.fingerprint
+
+
+def test_only_the_default_falls_back_to_demo(put, capsys):
+    assert load_clicks(DataSpec()).info.caveat == "simulated"
+    assert "SIMULATED" in capsys.readouterr().err
+    with pytest.raises(RecbenchError, match="RECBENCH_OFFLINE"):
+        load("ml-1m")
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "message"),
+    [
+        ("demo", {"label": "click"}, "--label does not apply"),
+        ("demo", {"drop": ("gnre",)}, "Did you mean 'genre'"),
+        ("avasu", {}, "Did you mean 'avazu'"),
+        ("gowalla", {}, "not a data set for click models"),
+        ("taobao", {}, "tianchi.*Put raw_sample.csv"),
+        ("missing.csv", {}, "no file or folder"),
+    ],
+)
+def test_refusals(put, source, flags, message):
+    with pytest.raises(RecbenchError, match=message):
+        load(source, **flags)
+
+
+def test_a_named_set_can_drop_fields():
+    table = load("demo", drop=("item", "region"))
+    assert ([field.name for field in table.fields], table.item) == (["user", "age", "genre"], None)
+
+
+def test_demo_is_learnable_and_has_a_long_tail():
+    table = load("demo")
+    train, test = table.part(TRAIN), table.part(TEST)
+    item, age = (table.column(table.field(name))[:, 0] for name in ("item", "age"))
+    genre = table.column(table.field("genre"))[:, 0]
+    inputs = OneHotEncoder().fit_transform(np.c_[item, 100 * age + genre])
+    scores = LogisticRegression().fit(inputs[train], table.labels[train]).decision_function(inputs)
+    learnt, best = (roc_auc_score(table.labels[test], s[test]) for s in (scores, table.true_rates))
+    assert 0.75 < learnt < best
+    assert table.true_rates.mean() == pytest.approx(table.labels.mean(), abs=0.01)
+    assert 10 < (np.bincount(item) > 200).sum() < 40
+
+
+def test_real_ml_1m(real_data):
+    table = load(real_data("ml-1m"))
+    assert (len(table), table.labels.sum(), table.info.caveat) == (1_000_209, 575_281, "")
+    genre = table.field("genre")
+    documentary = table.values(genre).to_pylist().index("Documentary")
+    assert (table.column(genre) == documentary).sum() == 7_910
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "partial"),
+    [
+        ("ml-100k", 100_000, False),
+        ("ml-latest-small", 100_836, False),
+        ("avazu", 32_490, True),
+        ("frappe-part", 86_582, True),
+        ("taobao", 100, True),
+    ],
+)
+def test_real_copies(real_data, name, rows, partial):
+    table = load(real_data(name))
+    assert (len(table), bool(table.info.caveat)) == (rows, partial)
