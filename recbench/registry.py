@@ -45,6 +45,8 @@ _ENTRIES: dict[Kind, dict[str, Entry]] = {
         ("ddu", "ddu:Ddu", "paper", "Feature density, a Gaussian per class"),
         ("sngp", "sngp:Sngp", "paper", "Posterior variance of a Gaussian-process head"),
         ("pru", "pru:Pru", "paper", "Feature density of the training rows with the lowest loss"),
+        ("laplace", "laplace:Laplace", "beyond", "Logit variance under a Laplace posterior"),
+        ("badge", "badge:Badge", "beyond", "Uncertain and diverse rows; active learning only"),
         ("random", "controls:Random", "control", "Seeded noise"),
         ("entropy", "controls:Entropy", "control", "Entropy of the probability"),
         ("margin", "controls:Margin", "control", "Nearness of the score to the click rate"),

@@ -23,7 +23,7 @@ def active(
     ] = None,
     start: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", help="The pool's share labelled at first (0.1)."),
+        typer.Option(metavar="SHARE", help="Share of the pool to start from (0.1)."),
     ] = None,
     warm_above: Annotated[
         int | None, typer.Option(metavar="N", help="Items with more rows than this are warm.")

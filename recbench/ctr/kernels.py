@@ -172,3 +172,31 @@ def relu_and_drop(bits: np.ndarray, threshold: int, seed: int) -> None:
             mixed = np.uint32(np.uint32(mixed ^ (mixed >> np.uint32(13))) * np.uint32(0xC2B2AE35))
             keep = (bits[row, column] > 0) & (mixed >= np.uint32(threshold))
             bits[row, column] = bits[row, column] if keep else 0
+
+
+@kernel
+def propagate_variance(
+    ids: np.ndarray,
+    columns: np.ndarray,
+    slopes: np.ndarray,
+    vector_variances: np.ndarray,
+    weight_variances: np.ndarray,
+    variances: np.ndarray,
+) -> None:
+    """Each row's logit variance, given independent variances of the ids' vectors and weights."""
+    dim = vector_variances.shape[1]
+    for row in prange(len(ids)):
+        from_vectors, from_weights = fill(0), np.float32(0)
+        for field in range(len(columns) - 1):
+            first = columns[field]
+            end = first + 1
+            while end < columns[field + 1] and ids[row, end] >= 0:
+                end += 1
+            share = np.float32(1) / np.float32(end - first)
+            for column in range(first, end):
+                from_weights += share * share * weight_variances[ids[row, column]]
+                for at in range(0, dim, LANES):
+                    slope = fill(share) * load(slopes, row, field * dim + at, dim - at)
+                    variance = load(vector_variances, ids[row, column], at, dim - at)
+                    from_vectors = from_vectors + slope * slope * variance
+        variances[row] = total(from_vectors) + from_weights
