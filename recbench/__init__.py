@@ -1,1 +1,57 @@
-"""When can a click model be trusted, and how do the worst-served users fare?"""
+"""When can a click model be trusted, and how do the worst-served users fare?
+
+The names in `__all__` are the public API; everything else is private. Each is imported on first
+use, so that `import recbench` loads no torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from recbench.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from recbench.api.benchmarks import active, ood, safer, selective
+    from recbench.api.wrapping import Wrapped, wrap
+    from recbench.ctr.backbone import Backbone, Recipe
+    from recbench.errors import RecbenchError
+    from recbench.plugins import register
+    from recbench.recommenders.base import Recommender
+    from recbench.uncertainty.base import Evidence, Method, Scores
+
+_HOMES = {
+    "api.benchmarks": ("active", "ood", "safer", "selective"),
+    "api.wrapping": ("Wrapped", "wrap"),
+    "ctr.backbone": ("Backbone", "Recipe"),
+    "errors": ("RecbenchError",),
+    "plugins": ("register",),
+    "recommenders.base": ("Recommender",),
+    "uncertainty.base": ("Evidence", "Method", "Scores"),
+}
+__all__ = [
+    "Backbone",
+    "Evidence",
+    "Method",
+    "RecbenchError",
+    "Recipe",
+    "Recommender",
+    "Scores",
+    "Wrapped",
+    "__version__",
+    "active",
+    "ood",
+    "register",
+    "safer",
+    "selective",
+    "wrap",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"recbench.{home}"), name)
+    raise AttributeError(f"module 'recbench' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

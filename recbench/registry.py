@@ -1,17 +1,28 @@
 """Names to components. Classes are named by path, so that listing them imports no torch."""
 
 import inspect
+import re
+import uuid
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal
 
+from recbench import progress
 from recbench.errors import RecbenchError, unknown
 from recbench.options import Component
 from recbench.store.files import digest
 
 Kind = Literal["backbone", "method", "recommender"]
 Family = Literal["paper", "control", "beyond", "plugin"]
+
+NAME = r"[A-Za-z0-9][\w.-]*"
+BASES: dict[Kind, str] = {
+    "backbone": "recbench.ctr.backbone:Backbone",
+    "method": "recbench.uncertainty.base:Method",
+    "recommender": "recbench.recommenders.base:Recommender",
+}
 
 
 @dataclass(frozen=True)
@@ -20,9 +31,12 @@ class Entry:
     target: str | type[Component]
     summary: str
     family: Family = "paper"
+    origin: str = "recbench"
 
     def load(self) -> type[Component]:
-        return resolve_name(self.target) if isinstance(self.target, str) else self.target
+        if not isinstance(self.target, str):
+            return self.target
+        return resolve_name(self.target) if self.family != "plugin" else _load_installed(self)
 
 
 def _built_in(package: str, *rows: tuple[str, str, Family, str]) -> dict[str, Entry]:
@@ -37,6 +51,7 @@ _ENTRIES: dict[Kind, dict[str, Entry]] = {
         "ctr",
         ("deepfm", "deepfm:DeepFM", "paper", "Linear term, pairwise FM term and an MLP"),
         ("widedeep", "widedeep:WideDeep", "paper", "Linear term and an MLP"),
+        ("dcnv2", "dcnv2:DcnV2", "beyond", "Linear term, cross layers and an MLP"),
     ),
     "method": _built_in(
         "uncertainty",
@@ -64,10 +79,26 @@ _ENTRIES: dict[Kind, dict[str, Entry]] = {
         ("popularity", "popularity:Popularity", "control", "The same popular items for everyone"),
     ),
 }
+_ADDED: dict[str, tuple[Kind, Entry]] = {}
 
 
 def entries(kind: Kind) -> dict[str, Entry]:
-    return _ENTRIES[kind]
+    """The built-in components, then the plug-ins."""
+    plugins = (_installed() | _ADDED).values()
+    return _ENTRIES[kind] | {found.name: found for its, found in plugins if its == kind}
+
+
+def find(name: str) -> Entry | None:
+    """The component of any kind that has this name."""
+    return next((entries(kind)[name] for kind in BASES if name in entries(kind)), None)
+
+
+def add(kind: Kind, plugin: Entry) -> None:
+    _ADDED[plugin.name] = kind, plugin
+
+
+def added() -> list[Entry]:
+    return [plugin for _, plugin in _ADDED.values()]
 
 
 def entry(kind: Kind, text: str) -> Entry:
@@ -99,5 +130,68 @@ def identity(component: Component) -> dict[str, Any]:
     kind = type(component)
     described = {"class": kind.__qualname__, **component.model_dump(mode="json")}
     if not kind.__module__.startswith("recbench."):
-        described["source"] = digest(Path(inspect.getfile(kind)).read_bytes().hex())
+        described["source"] = _source_digest(kind)
     return described
+
+
+def path_of(component: type) -> str:
+    return f"{component.__module__}:{component.__qualname__}"
+
+
+def kind_of(component: Any) -> Kind:
+    """Which base class a plug-in extends. Compared by path, so that no other base is imported."""
+    parents = list(map(path_of, component.__mro__)) if isinstance(component, type) else []
+    kinds = [kind for kind, base in BASES.items() if base in parents]
+    name = getattr(component, "__name__", f"An instance of {type(component).__name__}")
+    if len(kinds) != 1:
+        raise RecbenchError(
+            f"{name} is not a subclass of one of recbench.Method, recbench.Backbone and "
+            "recbench.Recommender."
+        )
+    if missing := sorted(component.__abstractmethods__):
+        raise RecbenchError(f"{name} must define {' and '.join(missing)}.")
+    return kinds[0]
+
+
+@cache
+def _installed() -> dict[str, tuple[Kind, Entry]]:
+    """Entry points, named but not imported: a broken one fails only the command that uses it."""
+    from importlib.metadata import entry_points
+
+    declared, found = entry_points(), {}
+    built_in = {name for kind in BASES for name in _ENTRIES[kind]}
+    for kind in BASES:
+        for point in declared.select(group=f"recbench.{kind}s"):
+            origin = f"the package {point.dist.name if point.dist else point.module}"
+            if point.name in built_in or point.name in found or not re.fullmatch(NAME, point.name):
+                progress.warn(f"Ignoring {point.name!r} of {origin}: the name is taken or unfit.")
+                continue
+            found[point.name] = (
+                kind,
+                Entry(point.name, point.value, f"From {origin}", "plugin", origin),
+            )
+    return found
+
+
+def _load_installed(plugin: Entry) -> type[Component]:
+    try:
+        component = resolve_name(str(plugin.target))
+        declared, kind = _installed()[plugin.name][0], kind_of(component)
+        if kind != declared:
+            raise RecbenchError(f"It is a {kind}, so it belongs in the group recbench.{kind}s.")
+    except Exception as error:
+        cause = "" if isinstance(error, RecbenchError) else f"{type(error).__name__}: "
+        raise RecbenchError(
+            f"The plug-in {plugin.name} of {plugin.origin} cannot be loaded from {plugin.target}. "
+            f"{cause}{str(error).rstrip('.')}. Mend or reinstall that package."
+        ) from error
+    return component
+
+
+@cache
+def _source_digest(component: type) -> str:
+    try:
+        return digest(Path(inspect.getfile(component)).read_bytes().hex())
+    except (OSError, TypeError):
+        # Typed into a notebook: with no file to compare, no earlier result can be trusted.
+        return uuid.uuid4().hex

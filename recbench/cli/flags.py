@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from recbench import plugins
 from recbench.data.spec import DataSpec
 from recbench.runtime import Runtime
 
@@ -37,6 +38,24 @@ Methods = Annotated[
 Separator = Annotated[str | None, _own_file("The column separator.", "CHAR")]
 Encoding = Annotated[str | None, _own_file("The text encoding, if not UTF-8.", "NAME")]
 Quiet = Annotated[bool, _running("Hide progress and notices.", "--quiet")]
+
+
+def _load_plugins(files: list[Path] | None) -> list[Path] | None:
+    plugins.load_files(files or [])
+    return files
+
+
+# Parsing the flag loads the files, so a command only has to declare it.
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--plugin",
+        metavar="FILE...",
+        help="Python files that register your own components.",
+        callback=_load_plugins,
+        rich_help_panel="Running",
+    ),
+]
 
 
 @dataclass
@@ -90,3 +109,4 @@ class RunFlags(RuntimeFlags):
         None
     )
     seeds: Annotated[int, _running("Run seeds 0 to N-1.", metavar="N")] = 1
+    plugin: Plugins = None

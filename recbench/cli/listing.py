@@ -5,6 +5,7 @@ from rich.console import Console
 from rich.table import Table
 
 from recbench import registry
+from recbench.cli.flags import Plugins
 from recbench.errors import unknown
 
 HEADINGS = {
@@ -16,6 +17,7 @@ HEADINGS = {
 
 def list_components(
     name: Annotated[str | None, typer.Argument(help="Show this component's options.")] = None,
+    plugin: Plugins = None,
 ) -> None:
     """List the backbones, methods and recommenders, or the options of one."""
     console = Console(markup=False, highlight=False, emoji=False)
