@@ -75,6 +75,15 @@ def parse_times(texts: pa.Array, column: str) -> np.ndarray:
     return times[codes]
 
 
+def stray_spaces(distinct: pa.Array) -> str | None:
+    """The end of a warning, if some of a column's values have spaces around them."""
+    padded = distinct.filter(pc.not_equal(distinct, pc.utf8_trim_whitespace(distinct)))
+    if len(padded) == 0:
+        return None
+    example = padded[0].as_py()[:60]
+    return f"has values with spaces around them: {example!r} is not read as {example.strip()!r}."
+
+
 def factorize(texts: pa.Array) -> tuple[np.ndarray, pa.Array]:
     """Each text's position among the distinct texts, and those, in order of first appearance."""
     encoded = pc.dictionary_encode(texts)

@@ -96,6 +96,8 @@ class DelimitedTable(TextTable):
                 islice(self._records(), bool(declared), None), (0, [])
             )
         names = [name.strip() for name in self._header]
+        # A header typed as "a, b, c" shows that a space is part of the separator.
+        self._spaced = len(names) > 1 and all(name[:1] == " " for name in self._header[1:])
         atomic = [ATOMIC_COLUMN.fullmatch(name) for name in names]
         typed = [match for match in atomic if match] if all(atomic) else []
         names = [match[1] for match in typed] or names
@@ -139,7 +141,10 @@ class DelimitedTable(TextTable):
                 for batch in pa.csv.open_csv(stream, reading, parsing, as_text):
                     last_cell = batch[keys[-1]][-1].as_py() if len(batch) else last_cell
                     positions = [self._positions[name] for name in columns]
-                    yield self._without_filler(batch).select(positions).rename_columns(columns)
+                    cells = self._without_filler(batch).select(positions).columns
+                    if self._spaced:
+                        cells = [pc.utf8_trim(texts, " ") for texts in cells]
+                    yield pa.record_batch(cells, columns)
             except pa.ArrowInvalid as error:
                 raise self._explain(str(error)) from None
         # pyarrow takes the rest of the file for one cell if a quote in the last column stays open.
@@ -207,6 +212,7 @@ class LibfmTable(TextTable):
         self.file = file
         entries = len(file.first_line().split()) - 1
         super().__init__(file.path, ["label", *(f"field_{n + 1}" for n in range(entries))])
+        self._positions = {name: position for position, name in enumerate(self.columns)}
         self._lines = DelimitedTable(file, "\x1f", ["line"])
 
     def estimated_rows(self) -> int:
@@ -227,7 +233,7 @@ class LibfmTable(TextTable):
             with self.locating(start):
                 refuse_any(ragged, batch["line"], "line", problem)
             yield pa.record_batch(
-                {name: pc.list_element(cells, self.columns.index(name)) for name in columns}
+                {name: pc.list_element(cells, self._positions[name]) for name in columns}
             )
 
 

@@ -1,6 +1,6 @@
 """The one way in for users' tables, whatever their format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,8 +29,6 @@ def open_table(path: Path | str, sep: str | None = None, encoding: str | None = 
     if not path.is_dir() and not path.is_file():
         raise RecbenchError(f"{path} is read more than once, so save it to a file first.")
     if path.is_dir() or _starts_with(path, b"PAR1"):
-        if sep or encoding:
-            raise RecbenchError(f"{path} is Parquet, so leave out --sep and --encoding.")
         return ParquetTable(path)
     if _starts_with(path, b"PK\3\4"):
         raise RecbenchError(f"{path} is a workbook or a zip archive. Save its table as CSV.")
@@ -43,6 +41,11 @@ def open_table(path: Path | str, sep: str | None = None, encoding: str | None = 
     if sep is None and LIBFM_LINE.fullmatch(file.first_line().strip()):
         return LibfmTable(file)
     return DelimitedTable(file, sep)
+
+
+def refuse_text_flags(tables: Iterable[TextTable], sep: str | None, encoding: str | None) -> None:
+    if (sep or encoding) and all(isinstance(table, ParquetTable) for table in tables):
+        raise RecbenchError("The data is Parquet, so leave out --sep and --encoding.")
 
 
 class ParquetTable(TextTable):

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from recbench.data import recbole
-from recbench.data.files import open_table
+from recbench.data.files import open_table, refuse_text_flags
 from recbench.data.locate import locate
 from recbench.data.sources import (
     LOWEST_LIKED_RATING,
@@ -56,6 +56,7 @@ def find_log(spec: DataSpec) -> LogSource:
 def _own_log(name: str, path: Path, spec: DataSpec) -> LogSource:
     allow_flags(spec, FLAGS, "it is for click logs")
     table = open_table(path, spec.sep, spec.encoding)
+    refuse_text_flags([table], spec.sep, spec.encoding)
     user, item, rating = spec.user, spec.item, spec.rating
     if recbole.is_atomic(table):
         user, item = user or "user_id", item or "item_id"

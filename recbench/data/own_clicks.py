@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from recbench.data import recbole
 from recbench.data.delimited import LibfmTable
 from recbench.data.features import Lookup
-from recbench.data.files import open_table
+from recbench.data.files import open_table, refuse_text_flags
 from recbench.data.sources import LOWEST_LIKED_RATING, ClickSource, Piece, allow_flags, digests
 from recbench.data.spec import DataSpec
 from recbench.data.table import TEST, TRAIN, VALID, Field
@@ -30,8 +30,11 @@ def own_clicks(path: Path, spec: DataSpec) -> ClickSource:
     allow_flags(spec, FLAGS, "it is for interaction logs")
     files, notes = _files(path, spec)
     tables = {part: open_table(file, spec.sep, spec.encoding) for part, file in files.items()}
+    refuse_text_flags(tables.values(), spec.sep, spec.encoding)
     main = tables[TRAIN]
     sides = recbole.side_tables(main, spec)
+    named = [spec.label, spec.time, spec.item, *spec.numeric, *spec.multi, *spec.drop]
+    main.respell(*filter(None, named))
     owners = {name: table for table in (main, *sides.values()) for name in table.columns}
     label, rated = _label(main, spec, is_split=files[TRAIN] != path)
     main.require(label, *filter(None, [spec.time]))
@@ -152,7 +155,8 @@ def _field(name: str, table: TextTable, spec: DataSpec) -> Field:
 def _libfm_fields(table: LibfmTable) -> list[Field]:
     """Judging by the first batch, a field has one index and a number, or indices of its own."""
     batch = next(table.batches())
-    fields, seen = [], set()
+    fields = []
+    seen: set[str] = set()
     for name in table.columns[1:]:
         indices = set(pc.unique(pc.replace_substring_regex(batch[name], ":.*", "")).to_pylist())
         ones = np.asarray(pc.match_substring_regex(batch[name], r":1(\.0*)?$")).all()

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from recbench.data.build import MOST_TOKENS
-from recbench.data.cells import NUMBER
+from recbench.data.cells import NUMBER, stray_spaces
 from recbench.data.table import TRAIN, ClickTable, Field
 
 SAMPLE_ROWS = 100_000
@@ -71,7 +71,8 @@ def _doubt(table: ClickTable, field: Field, codes: np.ndarray, labels: np.ndarra
         advice = f"has one value in every row. Separate values by {field.separator!r}."
         return advice if single else None
     distinct = np.unique(first)
-    texts = pc.utf8_trim_whitespace(table.values(field).take(distinct[:1000]))
+    values = table.values(field).take(distinct)
+    texts = pc.utf8_trim_whitespace(values[:1000])
     unique = len(distinct) >= UNIQUE_SHARE * len(first) and field.size > len(table) / 2
     if _is_quantity(field.name, [text for text in texts.to_pylist() if text]):
         return (
@@ -82,7 +83,7 @@ def _doubt(table: ClickTable, field: Field, codes: np.ndarray, labels: np.ndarra
             "is unique per row, or nearly, so nothing can be learnt from it. Leave it out with "
             "--drop, or name it in --numeric or --time."
         )
-    return None
+    return stray_spaces(values)
 
 
 def _ranges(numbers: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbench import progress
-from recbench.data.cells import refuse_any
+from recbench.data.cells import refuse_any, stray_spaces
 from recbench.data.spec import DataSpec
 from recbench.data.table import TRAIN, Field
 from recbench.data.text_table import TextTable
@@ -73,7 +73,11 @@ class LogSource(NamedTuple):
             raise RecbenchError(
                 f"{self.info.name} has no interactions. {' '.join(self.info.notes)}".strip()
             )
-        return pa.chunked_array(users).combine_chunks(), pa.chunked_array(items).combine_chunks()
+        user, item = (pa.chunked_array(pieces).combine_chunks() for pieces in (users, items))
+        for role, ids in (("user", user), ("item", item)):
+            if doubt := stray_spaces(ids.dictionary):
+                progress.warn(f"The {role} column {doubt}")
+        return user, item
 
 
 def stream_pairs(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from recbench.errors import RecbenchError
 
 MOST_COLUMNS_LISTED = 60
 
-Batch = pa.RecordBatch | pa.Table
+Batch: TypeAlias = pa.RecordBatch | pa.Table
 
 
 class TextTable(ABC):
@@ -23,6 +24,7 @@ class TextTable(ABC):
 
     def __init__(self, path: Path, columns: list[str]) -> None:
         self.path, self.columns = path, columns
+        self._as_written: dict[str, str] = {}
         self.lists: dict[str, str] = {}
         """The columns that the format declares multi-valued, each with its separator."""
         self.numeric: set[str] = set()
@@ -44,14 +46,27 @@ class TextTable(ABC):
     @abstractmethod
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]: ...
 
+    def respell(self, *names: str) -> None:
+        """Let a column go by one of these names if the header differs from it only in case."""
+        for name in names:
+            alike = [column for column in self.columns if column.casefold() == name.casefold()]
+            if len(alike) != 1 or alike[0] in names or alike[0] in self._as_written:
+                continue
+            written = self._as_written[name] = alike[0]
+            self.columns = [name if column == written else column for column in self.columns]
+            self.lists = {name if key == written else key: sep for key, sep in self.lists.items()}
+            self.numeric = {name if column == written else column for column in self.numeric}
+
     def require(self, *names: str) -> None:
+        self.respell(*names)
         require_columns(names, self.columns, str(self.path), self._header_advice())
 
     def batches(self, columns: Iterable[str] | None = None) -> Iterator[pa.RecordBatch]:
         """The rows in file order. No batch is empty."""
         wanted = list(dict.fromkeys(self.columns if columns is None else columns))
         self.require(*wanted)
-        return (batch for batch in self._batches(wanted) if len(batch))
+        batches = self._batches([self._as_written.get(name, name) for name in wanted])
+        return (batch.rename_columns(wanted) for batch in batches if len(batch))
 
     def numbered(
         self, columns: Iterable[str] | None = None

@@ -33,6 +33,7 @@ def saved(folder, content, name="table.csv"):
         (CLEAN.replace(",", ";"), {}),
         (CLEAN.replace(",", "\t"), {}),
         (CLEAN.replace(",", "|"), {}),
+        (CLEAN.replace(",", ", "), {}),
         (CLEAN.replace(",", "~"), {"sep": "~"}),
         (CLEAN.replace(",", "\t"), {"sep": "tab"}),
         ("sep=;\n" + CLEAN.replace(",", ";"), {}),
@@ -88,7 +89,13 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, content, flags, message)
 
 def test_an_absent_column_lists_those_found(tmp_path):
     with pytest.raises(RecbenchError, match=r"Did you mean 'city'\? Columns found: 'id', 'city'"):
-        open_table(saved(tmp_path, CLEAN)).require("CITY")
+        open_table(saved(tmp_path, CLEAN)).require("cty")
+
+
+def test_a_column_is_found_whatever_its_case(tmp_path):
+    table = open_table(saved(tmp_path, "ID,a,A\n1,2,3\n"))
+    assert table.read(["id", "A"]).to_pydict() == {"id": ["1"], "A": ["3"]}
+    assert table.columns == ["id", "a", "A"]
 
 
 def test_a_bad_number_deep_in_a_file_is_traced_to_its_line(tmp_path, monkeypatch):

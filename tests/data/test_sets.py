@@ -138,6 +138,12 @@ def test_own_interactions(put):
         pairs(put("gap.csv", "who,what", "1,a", "2,"), **columns)
 
 
+def test_spaces_around_an_id_are_kept_with_a_warning(put, capsys):
+    file = put("log.csv", "u,i", "1,a", "1,a ")
+    assert pairs(file, user="u", item="i") == [("1", "a"), ("1", "a ")]
+    assert "'a ' is not read as 'a'" in capsys.readouterr().err
+
+
 def test_a_ready_split_is_left_to_its_reader(put):
     put("split/train.txt", "0 1 2")
     folder = put("split/test.txt", "0 3").parent
