@@ -1,35 +1,62 @@
-"""Settings for the options that the user leaves open."""
+"""Settings for the options that the user leaves open: published ones, or those scaled to the data.
 
+The exponents were chosen on the validation users of demo, ML-100K, ML-latest-small and Gowalla.
+"""
+
+import math
 from typing import Any, NamedTuple
 
 from scipy.sparse import csr_array
 
 
-class Published(NamedTuple):
+class Size(NamedTuple):
+    """Of a training matrix."""
+
     users: int
     items: int
     pairs: int
+
+    @property
+    def density(self) -> float:
+        return self.pairs / (self.users * self.items)
+
+    @property
+    def per_user(self) -> float:
+        return self.pairs / self.users
+
+    @property
+    def per_item(self) -> float:
+        return self.pairs / self.items
+
+    @property
+    def noise(self) -> float:
+        """The largest singular value that chance alone would give the matrix."""
+        return math.sqrt(self.per_user) + math.sqrt(self.per_item)
+
+
+class Published(NamedTuple):
+    size: Size
     dim: int
     models: dict[str, dict[str, Any]]
 
 
 # The SAFER2 authors' settings. EASE's are Steck's, but for ML-1M, which he did not use.
 PUBLISHED = {
-    "ml-1m": Published(4_034, 3_468, 388_246, dim=32, models={
+    "ml-1m": Published(Size(4_034, 3_468, 388_246), dim=32, models={
         "safer2": {"beta": 0.004, "l2": 0.004, "bandwidth": 0.15, "subsample": 1.0},
         "ials": {"beta": 0.2, "l2": 0.006},
         "erm-mf": {"beta": 0.004, "l2": 0.005},
         "cvar-mf": {"beta": 0.008, "l2": 0.002, "lr": 0.4, "epochs": 300},
         "ease": {"l2": 800.0},
     }),
-    "ml-20m": Published(116_677, 20_108, 8_500_000, dim=256, models={
+    "ml-20m": Published(Size(116_677, 20_108, 8_500_000), dim=256, models={
         "safer2": {"beta": 0.002, "l2": 0.002, "bandwidth": 0.18, "subsample": 0.1},
         "ials": {"beta": 0.1, "l2": 0.003},
         "erm-mf": {"beta": 0.002, "l2": 0.003},
         "cvar-mf": {"beta": 0.0009, "l2": 0.0004, "lr": 0.4, "epochs": 1000},
         "ease": {"l2": 500.0},
     }),
-    "msd": Published(471_355, 41_140, 27_700_000, dim=512, models={
+    "msd": Published(Size(471_355, 41_140, 27_700_000), dim=512, models={
         "safer2": {"beta": 0.0004, "l2": 0.0012, "bandwidth": 0.1, "subsample": 0.1},
         "ials": {"beta": 0.05, "l2": 0.002},
         "erm-mf": {"beta": 0.0004, "l2": 0.0012},
@@ -39,18 +66,43 @@ PUBLISHED = {
 }  # fmt: skip
 SAME_SIZE = 0.03
 EPOCHS = 50
+ALPHA = 0.3
 
 
 def defaults(model: str, matrix: csr_array) -> dict[str, Any]:
-    """The published settings if this is a published training set, or else scaled ones.
-
-    A set is known by its size, so that another split of it, or a renamed copy, is known too.
-    """
-    size = (*matrix.shape, matrix.nnz)
-    for known in PUBLISHED.values():
-        if all(abs(ours / its - 1) < SAME_SIZE for ours, its in zip(size, known[:3], strict=True)):
-            dim, settings = known.dim, known.models[model]
-            break
-    else:
-        dim, settings = 32, PUBLISHED["ml-1m"].models[model]
+    """A published set is known by its size, so that another split or a renamed copy is too."""
+    size = Size(matrix.shape[0], matrix.shape[1], matrix.nnz)
+    nearest = min(PUBLISHED.values(), key=lambda it: abs(math.log(it.size.pairs / size.pairs)))
+    dim, settings = nearest.dim, nearest.models[model]
+    if any(abs(ours / its - 1) > SAME_SIZE for ours, its in zip(size, nearest.size, strict=True)):
+        scaled = _scaled(model, settings, nearest.size, size)
+        settings = settings | {name: float(f"{value:.2g}") for name, value in scaled.items()}
+        dim = _dim(size)
     return dict(settings) if model == "ease" else {"dim": dim, "epochs": EPOCHS, **settings}
+
+
+def _dim(size: Size) -> int:
+    """A power of two, on the line through the published ones."""
+    first = PUBLISHED["ml-1m"]
+    doublings = round(0.65 * math.log2(size.pairs / first.size.pairs))
+    return first.dim * 2 ** min(max(doublings, 0), 3)
+
+
+def _scaled(model: str, settings: dict[str, Any], source: Size, size: Size) -> dict[str, float]:
+    """β follows the density, and λ keeps the penalty in proportion to the noise it must hold back."""
+    denser, noisier = size.density / source.density, size.noise / source.noise
+    if model == "ease":
+        return {"l2": settings["l2"] * noisier**2 * denser**0.25}
+    beta = settings["beta"] * denser**0.75
+    if model != "ials":
+        beta *= math.sqrt(source.per_user / size.per_user)  # an entry's weight is 1/c, not 1
+    heavier = _penalty(model, size, beta) / _penalty(model, source, settings["beta"])
+    return {"beta": beta, "l2": settings["l2"] * noisier / heavier * denser**0.25}
+
+
+def _penalty(model: str, size: Size, beta: float) -> float:
+    """The geometric mean of a typical user's and item's μ at λ = 1, over an entry's weight."""
+    user_beta = beta if model == "ials" else beta * size.per_user
+    item_beta = beta if model == "ials" else user_beta * ALPHA
+    user, item = size.per_user + user_beta * size.items, size.per_item + item_beta * size.users
+    return math.sqrt(user * item)
