@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from recbench.cli import active, data, listing, ood, report, safer, selective
+from recbench.cli import active, data, listing, moons, ood, report, run, safer, selective, tune
 from recbench.cli.parsing import Command, expand_groups
 from recbench.errors import RecbenchError
 
@@ -14,7 +14,10 @@ COMMANDS = {
     "ood": ood.ood,
     "active": active.active,
     "safer": safer.safer,
+    "tune": tune.tune,
+    "moons": moons.moons,
     "data": data.data,
+    "run": run.run,
     "report": report.report,
     "list": listing.list_components,
 }

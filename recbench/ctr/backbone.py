@@ -14,6 +14,9 @@ from recbench.ctr.network import Network
 from recbench.data.encoder import Layout
 from recbench.options import Component, Span
 
+# The default L2 is a fixed Gaussian prior on embeddings, so it weighs less as the rows grow.
+PRIOR_PRECISION = 30
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -31,8 +34,8 @@ class Recipe:
 class Backbone(Component):
     has_fm: ClassVar[bool] = False
     search_space = {  # noqa: RUF012
-        "lr": Span(3e-4, 2e-2),
-        "l2": Span(1e-6, 1e-1),
+        "lr": Span(1e-3, 3e-2),
+        "l2": Span(1e-7, 1e-2),
         "dropout": Span(0.05, 0.5, log=False),
     }
 
@@ -40,14 +43,14 @@ class Backbone(Component):
     """Size of each field's embedding."""
     hidden: str = Field("200x200", pattern=r"^[1-9]\d{0,3}(x[1-9]\d{0,3})*$")
     """Widths of the hidden layers."""
-    lr: float = Field(3e-3, gt=0)
-    """Adam's learning rate. It is cut tenfold whenever validation AUC stalls."""
+    lr: float = Field(0.01, gt=0)
+    """Adam's learning rate. It is cut tenfold when validation AUC stalls."""
     batch: int | None = Field(None, ge=2)
     """Rows per step. By default it grows with the data."""
-    epochs: int = Field(30, ge=1)
+    epochs: int = Field(40, ge=1)
     """At most this many epochs. The best on validation rows is kept."""
     patience: int = Field(2, ge=1)
-    """Stop after this many epochs in a row without a gain."""
+    """Epochs in a row without a gain before the rate is cut. The next such epoch is the last."""
     dropout: float = Field(0.2, ge=0, lt=1)
     """Dropout after each hidden layer."""
     l2: float | None = Field(None, ge=0)
@@ -64,11 +67,11 @@ class Backbone(Component):
 
     def resolved(self, rows: int, device: str) -> Self:
         """With every default decided, for this many training rows."""
-        batch = 2 ** min(max(round(math.log2(rows / 128)), 6), 13)
+        batch = 2 ** min(max(round(math.log2(rows / 56)), 6), 13)
         precision = self.precision
         if precision == "auto":
             precision = "bf16" if has_bf16(device) else "fp32"
-        chosen = self.with_defaults(batch=batch, l2=float(f"{30 / rows:.2g}"))
+        chosen = self.with_defaults(batch=batch, l2=float(f"{PRIOR_PRECISION / rows:.2g}"))
         return chosen.model_copy(update={"precision": precision})
 
     def following(self, recipe: Recipe) -> Self:

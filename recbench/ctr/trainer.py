@@ -21,7 +21,7 @@ from recbench.metrics.clicks import auc, log_loss
 from recbench.runtime import Runtime
 
 INITIAL_SPREAD = 1e-2
-SMALLEST_GAIN = 1e-4
+SMALLEST_GAIN = 3e-4
 # A CPU takes a large batch in pieces whose activations stay in its cache. The step is the same.
 PIECE_ROWS = 4096
 
@@ -65,25 +65,28 @@ class Trainer:
         self.piece_rows = PIECE_ROWS if in_pieces else self.batch
 
     def fit(self, valid: Rows, *seeds: int) -> History:
-        """Leaves the network at its best epoch."""
+        """When validation stalls, go on from the best epoch at a tenth of the rate; when it
+        stalls again, stop. Leaves the network at its best epoch."""
         rng = np.random.default_rng([*seeds, self.recipe.member])
         best_score, best_state, stalls = -math.inf, {}, 0
         with seeded(*seeds, self.recipe.member, 1), capped(self.network.body, self.recipe.cap):
             for epoch in range(1, self.backbone.epochs + 1):
                 self.run_epoch(epoch, rng)
-                score = self._validate(valid, epoch)
+                score = self.validate(valid, epoch)
                 self.history.valid_scores.append(score)
                 stalls = 0 if score > best_score + SMALLEST_GAIN else stalls + 1
-                finished = stalls == self.backbone.patience or epoch == self.backbone.epochs
-                if score <= best_score:
-                    self.network.load_state_dict(best_state)
-                elif not finished:
+                is_cut = self.lr < self.backbone.lr
+                has_stalled = stalls >= (1 if is_cut else self.backbone.patience)
+                is_last = epoch == self.backbone.epochs or (is_cut and has_stalled)
+                if score > best_score and not is_last:
                     best_score = score
                     best_state = {k: v.clone() for k, v in self.network.state_dict().items()}
-                if finished:
+                elif score <= best_score and (has_stalled or is_last):
+                    self.network.load_state_dict(best_state)
+                if is_last:
                     break
-                if stalls:
-                    self.lr /= 10
+                if has_stalled:
+                    self.lr, stalls = self.lr / 10, 0
         return self.history
 
     def run_epoch(self, epoch: int, rng: np.random.Generator) -> None:
@@ -132,7 +135,7 @@ class Trainer:
         return loss.detach()
 
     @torch.no_grad()
-    def _validate(self, valid: Rows, epoch: int) -> float:
+    def validate(self, valid: Rows, epoch: int) -> float:
         """AUC; or, where validation rows hold one class, minus the log loss."""
         with self._autocast(), parametrize.cached():
             batches = id_batches(valid, self.runtime.device)

@@ -23,6 +23,7 @@ from recbench.uncertainty.base import Method
 PAPER_METHODS = ("mc-dropout", "ensemble", "ddu", "sngp", "pru:m=3", "pru:m=4", "pru:m=5")
 CONTROLS = ("random", "entropy", "margin", "count")
 BYTES_PER_OUTPUT_ROW = 24
+BYTES_PER_SCORED_ROW = 150  # in memory, while its metrics are computed
 
 
 class ClickBenchmark(Benchmark[ClickTable]):
@@ -77,7 +78,7 @@ class ClickBenchmark(Benchmark[ClickTable]):
         table_bytes = 4 * (dim + 1) * sum(field.size for field in table.fields)
         # Training holds two Adam moments, and the best epoch, beside the table itself.
         tables = 3 + max(map(len, recipes))
-        needed = tables * table_bytes + 30 * len(table) + 150 * scored_rows
+        needed = tables * table_bytes + 30 * len(table) + BYTES_PER_SCORED_ROW * scored_rows
         remedy = "Lower the backbone's dim, or --drop the columns with the most ids."
         require_memory(needed, f"Training on {table.info.name}", remedy)
         networks = len({recipe for own in recipes for recipe in own}) * len(self.backbone) * seeds

@@ -63,8 +63,7 @@ def plan_study(study: Study) -> PlannedStudy:
         key = digest(VERSION, data.info.fingerprint, asdict(cell), setup)
         return Job(key, cell, benchmark, data, runtime)
 
-    data_name = re.sub(r"[^\w.-]+", "-", data.info.name)
-    folder = RunFolder(study.out or Path("results", f"{benchmark.name}-{data_name}"))
+    folder = RunFolder(study.out or default_folder(benchmark.name, data.info.name))
     folder.refuse_newer_format()
     info = RunInfo(
         benchmark=benchmark.name,
@@ -84,3 +83,7 @@ def plan_study(study: Study) -> PlannedStudy:
     share_left = len(planned.missing) / len(planned.jobs)
     require_disk(folder.path, share_left * plan.rows_bytes, "rows/", "Choose another --out.")
     return planned
+
+
+def default_folder(command: str, data_name: str) -> Path:
+    return Path("results", re.sub(r"[^\w.-]+", "-", f"{command}-{data_name}"))

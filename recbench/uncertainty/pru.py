@@ -1,4 +1,4 @@
-"""Predictive Relevance Uncertainty: DDU's density, fitted only on rows that the model gets right."""
+"""Predictive Relevance Uncertainty: DDU's density, fitted only on the rows of lowest loss."""
 
 import warnings
 from collections.abc import Callable

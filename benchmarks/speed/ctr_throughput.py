@@ -1,0 +1,139 @@
+"""Training and scoring speed beside FuxiCTR, on a million rows of Avazu's shape.
+
+python benchmarks/speed/ctr_throughput.py
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import islice, pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+from avazu_like import write_avazu_like
+from fuxictr_peer import DIM, HIDDEN, FuxiDeepFM
+from tabulate import tabulate
+
+from recbench import registry
+from recbench.ctr.backbone import Recipe, has_bf16
+from recbench.ctr.examples import id_batches
+from recbench.ctr.products import linear
+from recbench.ctr.trainer import PIECE_ROWS, Trainer, initial_network
+from recbench.data.clicks import load_clicks
+from recbench.data.encoder import Encoder, Rows
+from recbench.data.spec import DataSpec
+from recbench.runs.provenance import hardware
+from recbench.runtime import Runtime
+from recbench.uncertainty.base import Predictor
+from recbench.uncertainty.pru import Pru
+from recbench.uncertainty.training import evidence_of
+
+BATCH = 20_480
+SCORED_ROWS = 10 * BATCH
+Work = dict[str, Callable[[], object]]
+
+
+def median_seconds(work: Work, rounds: int) -> dict[str, float]:
+    """Contestants take turns, so that they share whatever else the machine is doing."""
+    seconds = {name: [] for name in work}
+    for _ in range(rounds):
+        for name, run in work.items():
+            started = time.perf_counter()
+            run()
+            seconds[name].append(time.perf_counter() - started)
+    return {name: statistics.median(times) for name, times in seconds.items()}
+
+
+def products_alone(rows: int, inputs: int, dtype: torch.dtype) -> Callable[[], None]:
+    """The floor: an epoch's three products per layer, and nothing else."""
+    layers = [
+        [torch.randn(shape).to(dtype) for shape in ((PIECE_ROWS, m), (n, m), (PIECE_ROWS, n))]
+        for m, n in pairwise([inputs, *HIDDEN])
+    ]
+
+    def epoch() -> None:
+        for _ in range(round(rows / PIECE_ROWS)):
+            for values, weight, gradient in layers:
+                linear(values, weight), linear(gradient, weight.T), linear(gradient.T, values.T)
+
+    return epoch
+
+
+def trainer(train: Rows, precision: str, recipe: Recipe, runtime: Runtime) -> Trainer:
+    label = f"deepfm:batch={BATCH}:precision={precision}"
+    backbone = registry.create("backbone", label).resolved(len(train), runtime.device)
+    return Trainer(initial_network(backbone, recipe, train, 0), backbone, recipe, train, runtime)
+
+
+def training(train: Rows, peer: FuxiDeepFM, runtime: Runtime) -> tuple[Work, list[Trainer]]:
+    work: Work = {
+        f"FuxiCTR, {workers} loader workers": partial(
+            peer.train_one_epoch, peer.loader(train, BATCH, shuffle=True, workers=workers)
+        )
+        for workers in (0, 1)
+    }
+    precisions = {"fp32": torch.float32} | ({"bf16": torch.bfloat16} if has_bf16("cpu") else {})
+    for precision, dtype in precisions.items():
+        trainers = [trainer(train, precision, r, runtime) for r in (Recipe(), *Pru().recipes())]
+        for name, each in zip(("recbench", "recbench regularised"), trainers, strict=True):
+            each.step(torch.from_numpy(train.ids(np.arange(BATCH))), torch.zeros(BATCH))  # warm-up
+            work[f"{name}, {precision}"] = partial(each.run_epoch, 1, np.random.default_rng(0))
+        inputs = train.encoder.layout.fields * DIM
+        work[f"products alone, {precision}"] = products_alone(len(train), inputs, dtype)
+    return work, trainers
+
+
+def scoring(train: Rows, peer: FuxiDeepFM, plain: Trainer, regularised: Trainer) -> Work:
+    """From ids in memory to scores; FuxiCTR's loader is left out of its time."""
+    rows = Rows(train.encoder, train.index[:SCORED_ROWS])
+    valid = Rows(train.encoder, train.index[SCORED_ROWS : 2 * SCORED_ROWS])
+    batches = list(id_batches(rows, "cpu"))
+    work: Work = {"recbench forward": lambda: [plain.network(ids).logit for ids in batches]}
+    peer.eval()
+    for size in (2048, BATCH):
+        loaded = list(islice(peer.loader(rows, size, shuffle=False), SCORED_ROWS // size))
+        work[f"FuxiCTR forward, batch {size:,}"] = partial(lambda b: list(map(peer, b)), loaded)
+    for name, source in (("pru", regularised), ("laplace", plain), ("rank-risk", plain)):
+        evidence = evidence_of(source.backbone, rows, valid, 0, "cpu")
+        predictor = Predictor.fit(registry.create("method", name), [source.network], evidence)
+        work[name] = partial(predictor.predict, batches)
+    return work
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    runtime = Runtime.choose("cpu", arguments.threads)
+    with tempfile.TemporaryDirectory() as scratch, runtime.applied():
+        write_avazu_like(Path(scratch, "avazu", "train"), 1_000_000)
+        table = load_clicks(DataSpec(source=f"{scratch}/avazu", drop=("weekday",)))
+        everything = np.arange(len(table), dtype=np.int32)
+        train = Rows(Encoder(table, everything), everything)
+        layout = train.encoder.layout
+        print(f"{hardware(runtime)['cpu']}, {runtime.threads} threads")
+        print(f"{len(train):,} rows, {layout.fields} fields, {layout.size:,} ids\n")
+
+        # No L2 for the peer: over whole tables it would slow it down.
+        peer = FuxiDeepFM(layout, Path(scratch), batch_norm=False, l2=None)
+        work, trainers = training(train, peer, runtime)
+        seconds = median_seconds(work, arguments.rounds)
+        fastest_peer = min(taken for name, taken in seconds.items() if name.startswith("Fuxi"))
+        rows = [(name, len(train) / taken, fastest_peer / taken) for name, taken in seconds.items()]
+        headers = "training", "rows a second", "× FuxiCTR"
+        print(tabulate(rows, headers, "github", ("", ",.0f", ".1f")), end="\n\n")
+
+        with torch.no_grad():
+            seconds = median_seconds(scoring(train, peer, *trainers), 2 * arguments.rounds + 1)
+        forward = seconds["recbench forward"]
+        rows = [(name, 1e6 * took / SCORED_ROWS, took / forward) for name, took in seconds.items()]
+        print(tabulate(rows, ("scoring", "ms per 1,000 rows", "× forward"), "github", ".2f"))
+
+
+if __name__ == "__main__":
+    main()

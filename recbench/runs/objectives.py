@@ -1,0 +1,44 @@
+"""What `recbench tune` maximises for each kind of component."""
+
+import re
+
+from recbench.errors import RecbenchError
+from recbench.metrics.selective import BASIS_POINTS
+from recbench.protocols.base import Benchmark
+from recbench.protocols.safer import Safer
+from recbench.protocols.selective import Selective
+from recbench.runs.tuning import Objective
+from recbench.store.records import setting
+
+
+def for_methods(backbone: str, coverage: float) -> Objective:
+    """AUC on the rows kept. The gain alone would reward a method for having a worse network."""
+
+    def benchmark(label: str) -> Benchmark:
+        options = {"methods": [label], "backbone": [backbone], "coverage": [coverage]}
+        return Selective.checked("tune", options | {"split": "validation"})
+
+    gain = "delta_auc_bps", setting(coverage=f"{coverage:g}")
+    terms = {("auc", ""): 1.0, gain: 1 / BASIS_POINTS}
+    return Objective(f"AUC at {coverage:g}% coverage", "method", benchmark, terms)
+
+
+def for_backbones() -> Objective:
+    def benchmark(label: str) -> Benchmark:
+        options = {"methods": ["random"], "backbone": [label], "split": "validation"}
+        return Selective.checked("tune", options)
+
+    return Objective("AUC", "backbone", benchmark, {("auc", ""): 1.0})
+
+
+def for_recommenders(metric: str, alpha: float) -> Objective:
+    named = re.fullmatch(r"(recall|ndcg)@([1-9]\d*)", metric)
+    if named is None:
+        raise RecbenchError(f"Cannot read --metric {metric}. Write recall@K or ndcg@K.")
+
+    def benchmark(label: str) -> Benchmark:
+        options = {"models": [label], "alpha": [alpha], "k": [named[2]], "split": "validation"}
+        return Safer.checked("tune", options)
+
+    terms = {(metric, setting(alpha=alpha)): 1.0}
+    return Objective(f"{metric} at alpha {alpha:g}", "recommender", benchmark, terms)

@@ -1,0 +1,53 @@
+import json
+
+import pandas as pd
+import pytest
+
+from recbench.runs.tuning import Tuner
+
+pytest.importorskip("optuna")
+
+TINY = "deepfm:dim=4:hidden=16:epochs=1:batch=2048"
+
+
+def trials(folder):
+    return list(json.loads((folder / "tuning.json").read_text())["trials"].values())
+
+
+def test_the_printed_string_reproduces_the_best_value(cli, tmp_path):
+    flags = "--data", "demo", "--alpha", 0.5
+    done = cli("tune", *flags, "--models", "ials:epochs=2,ease", "--trials", 3, "--out", "tune")
+    searches = trials(tmp_path / "tune")
+    assert [len(search) for search in searches] == [3, 3]
+    best = max(searches[0], key=lambda trial: trial["value"])
+    assert best["label"] in done.out and best["label"].startswith("ials:epochs=2")
+    cli("safer", *flags, "--models", best["label"], "--split", "validation", "--out", "check")
+    metrics = pd.read_csv(tmp_path / "check/metrics.csv").set_index("metric")
+    assert metrics.value["recall@20"] == pytest.approx(best["value"])
+
+
+def test_a_search_resumes_as_if_unbroken_and_keeps_typed_options(cli, tmp_path, monkeypatch):
+    flags = "tune", "--data", "demo", "--methods", "laplace:ridge=2", "--backbone", TINY
+    cli(*flags, "--trials", 3, "--out", "whole")
+    cli(*flags, "--trials", 2, "--out", "parts")
+    tried, original = [], Tuner._try
+    monkeypatch.setattr(Tuner, "_try", lambda *a: tried.append(a[2]) or original(*a))
+    assert cli(*flags, "--trials", 3, "--out", "parts").status == 0
+    assert [list(options) for options in tried] == [["prior"]]
+    assert trials(tmp_path / "parts") == trials(tmp_path / "whole")
+
+
+def test_test_labels_do_not_move_the_objective(cli, tmp_path):
+    log = pd.DataFrame({"id": [n % 7 for n in range(600)], "y": [n % 7 < 3 for n in range(600)]})
+    log.to_csv(tmp_path / "log.csv", index=False)
+    for test in (log, log.assign(y=~log.y)):
+        test.to_csv(tmp_path / "test.csv", index=False)
+        files = "--data", "log.csv", "--test", "test.csv", "--label", "y"
+        cli("tune", *files, "--backbone", TINY, "--trials", 2, "--out", "tune")
+    first, second = trials(tmp_path / "tune")
+    assert first == second and first[0]["value"] is not None
+
+
+def test_mixed_kinds_are_refused(cli):
+    done = cli("tune", "--methods", "pru", "--models", "ials")
+    assert done.status == 2 and "one kind" in done.err
