@@ -47,7 +47,7 @@ def leaderboard(run: Run, source: str = "") -> Leaderboard:
     footer = [
         UNITS[info.benchmark],
         *_legend(tables),
-        *_counts(info.data),
+        *_counts(info),
         *info.data.notes,
         *info.notes,
         *_from_cells(run.records),
@@ -91,8 +91,10 @@ def _legend(tables: list[Table]) -> list[str]:
     ]
 
 
-def _counts(data: DataInfo) -> list[str]:
-    counts = ", ".join(f"{name} {count:,}" for name, count in data.counts.items())
+def _counts(info: RunInfo) -> list[str]:
+    if info.benchmark in ("ood", "active") and info.notes:
+        return []  # their own notes give the sizes, which vary with the holdout or the step
+    counts = ", ".join(f"{name} {count:,}" for name, count in info.data.counts.items())
     return [f"Data: {counts}."] if counts else []
 
 

@@ -38,7 +38,7 @@ def task_of(run: Run) -> str:
     """Equal for runs whose numbers can be compared: same benchmark, data, split and protocol."""
     info = run.info
     protocol = {name: value for name, value in info.options.items() if name not in FREE_OPTIONS}
-    task = info.benchmark, info.data.fingerprint, info.data.counts, protocol
+    task = info.benchmark, info.data.fingerprint, protocol
     return json.dumps(task, sort_keys=True)
 
 

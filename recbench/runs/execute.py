@@ -1,9 +1,10 @@
 """Run the missing cells of planned studies and bring their folders up to date."""
 
 import errno
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,8 @@ from recbench.runs.study import Job, PlannedStudy
 from recbench.store.records import Record, Run
 
 Result = tuple[Record, pa.Table | None]
-Executor = Callable[[Sequence[Job]], Iterator[Result]]
+Results = Generator[Result, None, None]
+Executor = Callable[[Sequence[Job]], Results]
 """Runs jobs and yields each result as soon as it is known, in any order."""
 
 
@@ -41,7 +43,7 @@ def run_job(job: Job) -> Result:
     return record, None if outcome.rows is None else _labelled(outcome.rows, job.cell)
 
 
-def run_serially(jobs: Sequence[Job]) -> Iterator[Result]:
+def run_serially(jobs: Sequence[Job]) -> Results:
     for job in jobs:
         with progress.task(describe(job.cell)):
             result = run_job(job)
@@ -58,13 +60,19 @@ def execute(studies: Sequence[PlannedStudy], executor: Executor = run_serially) 
             for job in study.missing:
                 waiting.setdefault(job.key, []).append(study)
                 jobs[job.key] = job
-        results = executor(list(jobs.values())) if jobs else iter(())
-        for record, rows in progress.track(results, "Cells", len(jobs)):
-            if record.error:
-                progress.warn(f"{describe(jobs[record.key].cell)} failed: {record.error}")
-            for study in waiting[record.key]:
-                study.records[record.key] = study.folder.add_cell(record, rows)
-        return [_finish(study) for study in studies]
+        runs: dict[Path, Run] = {}
+        results = executor(list(jobs.values())) if jobs else run_serially([])
+        with closing(results), progress.task("Cells", len(jobs)) as advance:
+            for record, rows in results:
+                if record.error:
+                    progress.warn(f"{describe(jobs[record.key].cell)} failed: {record.error}")
+                for study in waiting[record.key]:
+                    study.records[record.key] = study.folder.add_cell(record, rows)
+                    # Beside a cluster's workers, drawing would take cores from cells being timed.
+                    if executor is run_serially and not study.missing:
+                        runs[study.folder.path] = _finish(study)
+                advance(1)
+        return [runs.get(study.folder.path) or _finish(study) for study in studies]
 
 
 def describe(cell: Cell) -> str:

@@ -1,0 +1,83 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recbench import progress
+from recbench.cli.benchmark import command, show_runs
+from recbench.cli.flags import RuntimeFlags
+from recbench.errors import RecbenchError
+from recbench.runtime import Runtime, usable_cores
+
+if TYPE_CHECKING:
+    from recbench.runs.study import Study
+
+
+def run(
+    suite_file: Annotated[Path, typer.Argument(metavar="SUITE.toml", help="The studies to run.")],
+    flags: RuntimeFlags,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default, results/SUITE.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the cells, and which are done.")
+    ] = False,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Run cells in N processes here.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run cells on this Dask cluster.")
+    ] = None,
+) -> None:
+    """Run a suite: a grid of benchmarks, data sets, components and seeds."""
+    from recbench.runs.cluster import Cluster
+    from recbench.runs.execute import execute, run_serially
+    from recbench.runs.study import plan_study
+    from recbench.runs.suite import read_suite
+
+    if workers and scheduler is not None:
+        raise RecbenchError("Give either --workers or --scheduler, not both.")
+    if scheduler is not None and not scheduler.rpartition("/")[2].rpartition(":")[0]:
+        raise RecbenchError("--scheduler needs a host and a port, such as tcp://127.0.0.1:8786.")
+    if out is not None and out.is_file():
+        raise RecbenchError(f"--out {out} is a file. Name a folder.")
+    with progress.showing(not flags.quiet):
+        suite = read_suite(suite_file)
+        cluster = Cluster(workers, scheduler, suite.plugins) if workers or scheduler else None
+        threads = suite.threads if flags.threads is None else flags.threads
+        runtime = _runtime(flags.device, threads, workers, remote=bool(scheduler))
+        studies = suite.studies(runtime, out or Path("results", suite_file.stem), command())
+        if dry_run:
+            _list_cells(studies)
+            return
+        planned = [plan_study(study) for study in studies]
+        runs = execute(planned, cluster or run_serially)
+        show_runs(zip(runs, (study.folder.path for study in planned), strict=True))
+
+
+def _runtime(device: str, threads: int | None, workers: int | None, remote: bool) -> Runtime:
+    if threads is None and (workers or remote):
+        threads = max(usable_cores() // workers, 1) if workers else 1
+    here = Runtime.choose(device, threads)
+    # The cores of this machine say nothing about those of a scheduler's workers.
+    return Runtime(here.device, threads) if remote and threads else here
+
+
+def _list_cells(studies: "list[Study]") -> None:
+    from recbench.runs.execute import describe
+    from recbench.runs.study import plan_study
+
+    cells, left, refused = 0, 0, []
+    for study in studies:
+        try:
+            planned = plan_study(study)
+        except RecbenchError as error:
+            refused.append(f"{study.out}: {error}")
+            continue
+        print(study.out)
+        for job in planned.jobs:
+            print(f"  {'done ' if job.key in planned.records else 'to do'}  {describe(job.cell)}")
+        cells, left = cells + len(planned.jobs), left + len(planned.missing)
+    print(f"{cells} cells: {cells - left} done, {left} to do.")
+    if refused:
+        raise RecbenchError("\n".join(["These studies cannot run yet.", *refused]))
