@@ -1,0 +1,138 @@
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from recbench import registry
+from recbench.report.glossary import describe
+
+SUITE = """
+format_version = 1
+threads = 1
+plugins = ["probe.py"]
+
+[[study]]
+benchmark = "safer"
+data = "demo"
+models = ["probe"]
+seeds = 4
+k = 5
+
+[[study]]
+benchmark = "selective"
+data = { source = "clicks.csv", label = "click" }
+backbone = "deepfm:hidden=8:dim=4:epochs=1:precision=fp32"
+methods = ["ddu", "pru", "margin"]
+"""
+
+# A recommender that logs each fit, and on request ends its process or waits to be killed.
+PROBE = """
+import os, pathlib, signal, time
+import numpy as np
+import recbench
+from recbench.recommenders.base import Recommender
+
+class Probe(Recommender):
+    def fit(self, matrix, seed, runtime):
+        notes = pathlib.Path(os.environ["PROBE_NOTES"])
+        with (notes / "fits").open("a") as log:
+            print(seed, file=log)
+        if (notes / f"die-{seed}").exists():
+            (notes / f"die-{seed}").unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        while (notes / f"wait-{seed}").exists():
+            time.sleep(0.05)
+        return {"scores": np.random.default_rng(seed).random(matrix.shape[1], np.float32)}
+
+    def score(self, state, histories):
+        return np.tile(state["scores"], (histories.shape[0], 1))
+
+recbench.register("probe", Probe)
+"""
+
+# Loaded by every process that a test starts. It notes each address, and stops all but loopback.
+LOOPBACK_ONLY = """
+import os, sys
+
+def check(event, arguments):
+    if event in ("socket.bind", "socket.connect", "socket.sendto"):
+        address = arguments[1]
+        if isinstance(address, tuple):
+            with open(os.path.join(os.environ["PROBE_NOTES"], "hosts"), "a") as log:
+                print(repr(address[0]), file=log)
+            if address[0] != "127.0.0.1":
+                raise PermissionError(f"{address} is not loopback")
+
+sys.addaudithook(check)
+"""
+
+
+class Lab:
+    """A folder with a tiny suite, and the processes started on it."""
+
+    def __init__(self, folder):
+        self.folder, self.suite, self.processes = folder, folder / "tiny.toml", []
+        self.suite.write_text(SUITE)
+        (folder / "probe.py").write_text(PROBE)
+        (folder / "sitecustomize.py").write_text(LOOPBACK_ONLY)
+        rng = np.random.default_rng(0)
+        user, item = rng.integers(12, size=(2, 400))
+        clicks = {"user": user, "item": item, "click": 1 * (rng.random(400) < item / 12)}
+        pd.DataFrame(clicks).to_csv(folder / "clicks.csv", index=False)
+
+    def start(self, module, *arguments, cache=None):
+        folder = str(self.folder)
+        environment = os.environ | {"PYTHONPATH": folder, "PROBE_NOTES": folder, "TMPDIR": folder}
+        environment |= {"RECBENCH_CACHE": str(self.folder / cache)} if cache else {}
+        with (self.folder / "log").open("a") as log:
+            command = [sys.executable, "-m", module, *map(str, arguments)]
+            process = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=log)
+        self.processes.append(process)
+        return process
+
+    def run(self, *arguments, out="out", cache=None):
+        arguments = "run", self.suite, "--out", self.folder / out, *arguments
+        return self.start("recbench", *arguments, cache=cache)
+
+    def lines(self, name):
+        path = self.folder / name
+        return path.read_text().splitlines() if path.exists() else []
+
+    def metrics(self, out="out"):
+        table = pd.concat(map(pd.read_csv, sorted((self.folder / out).glob("*/metrics.csv"))))
+        return table[[not describe(metric).timing for metric in table.metric]].to_csv(index=False)
+
+    def wait_for(self, condition):
+        deadline = time.monotonic() + 180
+        while not condition():
+            assert time.monotonic() < deadline, self.lines("log")
+            time.sleep(0.05)
+
+    def close(self):
+        for process in self.processes:
+            with suppress(psutil.NoSuchProcess):
+                for each in (*process.children(recursive=True), process):
+                    each.kill()
+            process.wait()
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROBE_NOTES", str(tmp_path))
+    monkeypatch.setattr(registry, "_ADDED", {})
+    lab = Lab(tmp_path)
+    yield lab
+    lab.close()
+
+
+@pytest.fixture(scope="session")
+def serial_metrics(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("serial"))
+    assert lab.run(cache="cache").wait() == 0, lab.lines("log")
+    return lab.metrics()
