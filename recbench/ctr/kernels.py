@@ -1,4 +1,4 @@
-"""The CPU's fused kernels. Their plain twins are in `embedding.py`, `lazy_adam.py` and `mlp.py`."""
+"""The CPU's kernels on embedding tables. Each one's caller holds its plain twin."""
 
 import numpy as np
 import torch
@@ -158,20 +158,6 @@ def update_touched(
             gradients[slot, dim] = gradients[slot, dim + 1] = 0
             slot_of[id_] = -1
         next_slot[field] = first_slot[field]
-
-
-@kernel
-def relu_and_drop(bits: np.ndarray, threshold: int, seed: int) -> None:
-    """Zero negative floats, seen as integers, and those whose position hashes below threshold."""
-    width = bits.shape[1]
-    for row in prange(len(bits)):
-        start = np.uint32(seed + row * width)
-        for column in range(width):
-            mixed = np.uint32(np.uint32(start + np.uint32(column)) * np.uint32(0x9E3779B1))
-            mixed = np.uint32(np.uint32(mixed ^ (mixed >> np.uint32(15))) * np.uint32(0x85EBCA6B))
-            mixed = np.uint32(np.uint32(mixed ^ (mixed >> np.uint32(13))) * np.uint32(0xC2B2AE35))
-            keep = (bits[row, column] > 0) & (mixed >= np.uint32(threshold))
-            bits[row, column] = bits[row, column] if keep else 0
 
 
 @kernel

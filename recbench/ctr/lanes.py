@@ -131,7 +131,7 @@ def _define(symbol: Callable, instruction: str) -> None:
     @intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments)
+            return getattr(builder, instruction)(*arguments, flags=("contract",))
 
         return _lanes(left, right), generate
 

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recbench.ctr import kernels
+from recbench.ctr.elementwise import relu_and_drop, where_active
 from recbench.ctr.products import linear
 
 
@@ -36,7 +34,7 @@ class Layer(nn.Module):
             values = linear(inputs, weight / (1 - self.rate), bias / (1 - self.rate))
         else:
             values = linear(inputs, weight, bias)
-        return _ReluAndDrop.apply(values, self.rate) if self.rate else values.relu_()
+        return relu_and_drop(values, self.rate)
 
     def plain(self, inputs: Tensor) -> Tensor:
         """The twin of `forward`, and what CUDA runs."""
@@ -65,25 +63,5 @@ class Mlp(nn.Module):
         """A gradient on the features, carried to the inputs by a product of masked weights."""
         for layer, outputs in zip(self.layers[::-1], activations[::-1], strict=True):
             weight = layer.linear.weight / (1 - layer.rate)
-            gradient = linear(_where_active(gradient.expand_as(outputs), outputs), weight.T)
+            gradient = linear(where_active(gradient, outputs), weight.T)
         return gradient
-
-
-def _where_active(gradient: Tensor, outputs: Tensor) -> Tensor:
-    return torch.ops.aten.threshold_backward(gradient, outputs.detach(), 0)
-
-
-class _ReluAndDrop(torch.autograd.Function):
-    """torch's CPU dropout draws its mask more slowly than the layer multiplies."""
-
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, rate: float) -> Tensor:
-        bits = values.detach().view(torch.int16 if values.element_size() == 2 else torch.int32)
-        kernels.relu_and_drop(bits.numpy(), int(rate * 2**32), int(torch.randint(2**32, ())))
-        ctx.mark_dirty(values)
-        ctx.save_for_backward(values)
-        return values
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _where_active(gradient, *ctx.saved_tensors), None

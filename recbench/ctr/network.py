@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from recbench.ctr.elementwise import project, scaled_cosine
 from recbench.ctr.embedding import Embedded, Embedding
 from recbench.ctr.products import linear
 
@@ -29,7 +30,7 @@ class RandomFeatures(nn.Module):
         self.scale = math.sqrt(2 / outputs)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return self.scale * linear(hidden, self.weight, self.bias).cos()
+        return scaled_cosine(linear(hidden, self.weight, self.bias), self.scale)
 
 
 class Network(nn.Module):
@@ -55,5 +56,5 @@ class Network(nn.Module):
 
     def read_out(self, hidden: Tensor, shallow: Tensor) -> Output:
         features = self.expand(hidden)
-        deep = features @ self.head.weight[0].to(features.dtype)
+        deep = project(features, self.head.weight[0])
         return Output(deep.float() + self.head.bias + shallow, features)

@@ -22,8 +22,8 @@ from recbench.runtime import Runtime
 
 INITIAL_SPREAD = 1e-2
 SMALLEST_GAIN = 3e-4
-# A CPU takes a large batch in pieces whose activations stay in its cache. The step is the same.
-PIECE_ROWS = 4096
+# A CPU takes a large batch in pieces whose activations stay in cache. The step is the same.
+PIECE_ROWS = 8192
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Trainer:
     def __init__(
         self, network: Network, backbone: Backbone, recipe: Recipe, train: Rows, runtime: Runtime
     ) -> None:
-        assert backbone.batch is not None and backbone.l2 is not None
+        assert backbone.batch and backbone.lr and backbone.l2 is not None
         self.network = network.to(runtime.device)
         self.backbone, self.recipe, self.train, self.runtime = backbone, recipe, train, runtime
         self.lr, self.batch = backbone.lr, min(backbone.batch, len(train))
@@ -75,8 +75,8 @@ class Trainer:
                 score = self.validate(valid, epoch)
                 self.history.valid_scores.append(score)
                 stalls = 0 if score > best_score + SMALLEST_GAIN else stalls + 1
-                is_cut = self.lr < self.backbone.lr
-                has_stalled = stalls >= (1 if is_cut else self.backbone.patience)
+                is_cut = self.lr != self.backbone.lr
+                has_stalled = stalls >= (1 if is_cut else self.backbone.patience or 1)
                 is_last = epoch == self.backbone.epochs or (is_cut and has_stalled)
                 if score > best_score and not is_last:
                     best_score = score

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 from recbench.ctr.backbone import Recipe
 from recbench.ctr.deepfm import DeepFM
+from recbench.ctr.elementwise import project, scaled_cosine, where_active
 from recbench.ctr.embedding import Embedding
 from recbench.ctr.lazy_adam import FusedLazyAdam, LazyAdam
 from recbench.ctr.mlp import Layer, Mlp
@@ -147,3 +148,24 @@ def test_slopes_and_variance(layout, make_ids, batch_norm):
     assert_close(slopes, torch.autograd.grad(logits.sum(), fields)[0].flatten(1))
     arguments = embedding, ids, slopes, torch.rand(layout.size, 5), torch.rand(layout.size)
     assert_close(propagate_variance(*arguments), propagate_variance_plainly(*arguments))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_elementwise_steps_and_their_gradients(dtype):
+    values = (30 * torch.randn(40, 37)).to(dtype).requires_grad_()
+    row, active = torch.randn(37).to(dtype).requires_grad_(), torch.randn(40, 37).relu().to(dtype)
+    twins = [
+        (scaled_cosine(values, 0.5), 0.5 * values.cos()),
+        (project(values, row), values @ row),
+        (where_active(values, active), values * (active > 0)),
+        (where_active(row, active), row * (active > 0)),
+    ]
+    tolerance = {"atol": 2e-5, "rtol": 1e-5 if dtype == torch.float32 else 2e-2}
+    for fast, plain in twins:
+        assert_close(fast, plain, **tolerance)
+        upstream = torch.randn_like(plain)
+        gradients = [
+            torch.autograd.grad(result, (values, row), upstream, materialize_grads=True)
+            for result in (fast, plain)
+        ]
+        assert_close(*gradients, **tolerance)
