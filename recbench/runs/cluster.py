@@ -57,8 +57,8 @@ class Cluster:
 
         if (at_once := max(usable_cores() // threads, 1)) < (self.workers or 0):
             progress.notice(
-                f"With {usable_cores()} cores and {threads} threads a cell, {at_once} of the "
-                f"{self.workers} workers will run at a time, so that timings stay true."
+                f"The cores have room for {at_once} of the {self.workers} workers at a time, at "
+                f"--threads {threads}. The others wait, so that timings stay true."
             )
         stack.enter_context(dask.config.set(LOCAL_SETTINGS))
         cluster = LocalCluster(

@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -96,6 +96,11 @@ def _finish(study: PlannedStudy) -> Run:
     from recbench.report.outputs import write_outputs
 
     run = Run(study.info, [study.records[job.key] for job in study.jobs])
+    with suppress(RecbenchError):
+        # A command that changed nothing, as by adding --quiet, leaves the one that did the work.
+        stored = study.folder.read()
+        credited = Run(run.info.model_copy(update={"command": stored.info.command}), run.records)
+        run = credited if credited == stored else run
     study.folder.write(run)
     write_outputs(run, study.folder.path)
     return run

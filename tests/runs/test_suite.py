@@ -66,7 +66,10 @@ def test_a_dry_run_lists_what_is_left_and_a_repeat_runs_nothing(lab, cli):
     assert cli("run", lab.suite, "--dry-run").out.endswith("8 cells: 0 done, 8 to do.\n")
     assert not (lab.folder / "results").exists()
     lab.suite.write_text(whole.rpartition("[[study]]")[0].replace("seeds = 4", "seeds = 2"))
-    assert cli("run", lab.suite).status == cli("run", lab.suite).status == 0
+    assert cli("run", lab.suite).status == 0
+    first = contents(lab.folder / "results")
+    assert cli("run", lab.suite, "--quiet").status == 0
+    assert contents(lab.folder / "results") == first
     assert lab.lines("fits") == ["0", "1"]
 
     lab.suite.write_text(whole)

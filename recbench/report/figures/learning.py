@@ -11,7 +11,7 @@ from recbench.report.learning import curve
 from recbench.report.table import grouped
 from recbench.store.records import Record, Run
 
-CEILING = {"color": style.INK, "lw": 1.0}
+CEILING: style.Style = {"color": style.INK, "lw": 1.0}
 CAPTION = (
     "Test AUC after each step. The ceiling trains on the whole pool. With several seeds, lines "
     "are means and bands one standard deviation."

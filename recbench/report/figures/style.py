@@ -106,12 +106,17 @@ def line_styles(records: Iterable[Record]) -> dict[str, Style]:
     return styles
 
 
+def dotted(style: Style, marker: str = ".") -> Style:
+    """With every point marked, by `marker` unless the line has its own."""
+    return {"marker": marker, **style, "markevery": None}
+
+
 def mean_line(axes: Axes, x: Sequence[float], curves: list[list[float]], style: Style) -> None:
     """The mean over seeds, in a band of one standard deviation."""
     length = min(map(len, curves))
     values = np.array([curve[:length] for curve in curves], float)
     mean = values.mean(0)
-    axes.plot(x[:length], mean, **({"marker": "o"} if length == 1 else {}) | style)
+    axes.plot(x[:length], mean, **(dotted(style, "o") if length == 1 else style))
     if len(curves) > 1:
         spread = values.std(0, ddof=1)
         band = {"color": style["color"], "alpha": 0.1, "lw": 0}
@@ -123,7 +128,7 @@ def legend(figure: Figure, styles: dict[str, Style]) -> None:
     labels = list(map(short, styles))
     across = min(len(labels), 5, 96 // (max(map(len, labels)) + 9))
     figure.set_figheight(figure.get_figheight() + 0.22 * -(-len(labels) // across))
-    handles = [Line2D([], [], **style | {"markevery": None}) for style in styles.values()]
+    handles = [Line2D([], [], **dotted(style, "")) for style in styles.values()]
     figure.legend(handles, labels, loc="outside lower center", ncols=across, columnspacing=1.4)
 
 

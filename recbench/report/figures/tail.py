@@ -43,7 +43,7 @@ def _against_alpha(records: list[Record], data: str) -> Picture:
         for model, line in styles.items():
             levels = [at for at in units if units[at] and (model, metric, at) in means]
             values = [means[model, metric, at] / units[at] for at in levels]
-            axes.plot(list(map(level, levels)), values, **{"marker": "."} | line | {"markevery": 1})
+            axes.plot(list(map(level, levels)), values, **style.dotted(line))
             peaks += values
         # One weak model would otherwise flatten the differences among the rest.
         if reference and min(peaks, default=1) < LOWEST_RATIO_SHOWN and len(styles) > 2:
@@ -67,8 +67,9 @@ def _against_time(records: list[Record], styles: dict[str, style.Style], data: s
     styles = {model: line for model, line in styles.items() if model in first_seeds}
     for model, line in styles.items():
         plot = first_seeds[model].plot
-        marker = {"marker": "o", "ms": 6} if len(plot["seconds"]) == 1 else {"marker": "."}
-        axes.plot(plot["seconds"], plot["recall"], **marker | line | {"markevery": 1})
+        marker = "D" if len(plot["seconds"]) == 1 else "."
+        styles[model] = style.dotted(line, marker)
+        axes.plot(plot["seconds"], plot["recall"], **styles[model])
     seconds = [s for record in records for s in record.plot["seconds"]]
     if 0 < 20 * min(seconds) < max(seconds):
         axes.set_xscale("log")
