@@ -89,7 +89,7 @@ def _dim(size: Size) -> int:
 
 
 def _scaled(model: str, settings: dict[str, Any], source: Size, size: Size) -> dict[str, float]:
-    """β follows the density, and λ keeps the penalty in proportion to the noise it must hold back."""
+    """β follows the density, and λ keeps the penalty in proportion to the noise."""
     denser, noisier = size.density / source.density, size.noise / source.noise
     if model == "ease":
         return {"l2": settings["l2"] * noisier**2 * denser**0.25}

@@ -14,13 +14,13 @@ from torch import Tensor
 SUFFICIENT_DECREASE = 1e-4
 HALVINGS = 32
 FLAT = 1e-12
-# Below this slope, the fall in F that a step could bring is lost in F's rounding.
-SOLVED = 1e-7
+# The slope is 1 - mean(z) / α. Below this, a step would change no float32 weight to speak of.
+SOLVED = 1e-6
 
 
 def gaussian(t: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """ρ, the CDF and the density, at bandwidth 1."""
-    cdf = torch.erfc(t * -math.sqrt(0.5)).mul_(0.5)
+    cdf = (t * math.sqrt(0.5)).erf_().add_(1).mul_(0.5)
     density = (t * t).mul_(-0.5).exp_().mul_(1 / math.sqrt(2 * math.pi))
     return torch.addcmul(density, t, cdf), cdf, density
 
@@ -77,12 +77,12 @@ class SmoothedCvar:
         return self.at(losses, xi)
 
     def _newton_step(self, losses: Tensor, start: Point) -> Point:
-        if start.curvature < FLAT:
-            return self.at(losses, float(np.quantile(losses.cpu().numpy(), 1 - self.alpha)))
-        step = -start.slope / start.curvature
-        for _ in range(HALVINGS + 1):
-            trial = self.at(losses, start.xi + step)
-            if trial.value <= start.value + SUFFICIENT_DECREASE * start.slope * step:
-                return trial
-            step /= 2
+        if start.curvature >= FLAT:
+            step = -start.slope / start.curvature
+            for _ in range(HALVINGS + 1):
+                trial = self.at(losses, start.xi + step)
+                if trial.value <= start.value + SUFFICIENT_DECREASE * start.slope * step:
+                    return trial
+                step /= 2
+        # Hardly a loss lies within the kernel's reach, so F is the unsmoothed CVaR.
         return self.at(losses, float(np.quantile(losses.cpu().numpy(), 1 - self.alpha)))

@@ -1,4 +1,4 @@
-"""The tall, thin matrix products around each solve. BLAS libraries run these at half this speed.
+"""The tall, thin matrix products around each solve, done in place and without BLAS's packing.
 
 Each kernel works on blocks of rows that fit the first cache, and on tiles of 4 rows by `tile`
 columns that fit the registers.

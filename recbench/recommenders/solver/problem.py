@@ -62,11 +62,13 @@ class Solver(ABC):
 
     def eigenbasis(self, gramian: Tensor, dim: int) -> tuple[Tensor, Tensor]:
         """The eigenvalues, and the eigenvectors as columns. The padding is left out of both."""
-        spectrum, basis = gramian.new_zeros(len(gramian)), gramian.new_zeros(gramian.shape)
-        if not gramian.trace().isfinite():
+        # For so small a matrix, one host thread beats a device, or threads that must keep in step.
+        matrix = gramian.cpu().numpy()
+        if not np.isfinite(matrix).all():
             raise FloatingPointError
-        spectrum[:dim], basis[:dim, :dim] = torch.linalg.eigh(gramian[:dim, :dim])
-        return spectrum.clamp_(min=0), basis
+        spectrum, basis = np.zeros_like(matrix[0]), np.zeros_like(matrix)
+        spectrum[:dim], basis[:dim, :dim] = np.linalg.eigh(matrix[:dim, :dim])
+        return self.tensor(np.maximum(spectrum, 0)), self.tensor(basis)
 
     @abstractmethod
     def gramian(self, x: Tensor, weights: Tensor) -> Tensor:

@@ -63,6 +63,8 @@ def _chunks(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -
 
 def _addresses(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> list[Any]:
     """Of a vector's chunks, when the first two arguments are an array and a flat offset."""
+    if (signature.args[0].dtype, signature.args[0].layout) != (types.float32, "C"):
+        raise TypeError(f"Vectors live in contiguous float32 arrays, not {signature.args[0]}.")
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     start = builder.gep(data, [context.cast(builder, args[1], signature.args[1], types.intp)])
     first = builder.bitcast(start, vector.chunk_type.as_pointer())
@@ -137,9 +139,9 @@ def element(typing: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
-        return builder.load(builder.gep(data, [args[1]]))
+        return builder.load(builder.gep(data, [context.cast(builder, args[1], offset, types.intp)]))
 
-    return array.dtype(array, types.intp), emit
+    return array.dtype(array, offset), emit
 
 
 @intrinsic

@@ -1,0 +1,129 @@
+"""The tests that every recommender must pass. Inherit them, and set `component`:
+
+class TestMine(RecommenderContract):
+    component = "mine:dim=8"
+"""
+
+from typing import ClassVar
+
+import numpy as np
+import pytest
+from safetensors import numpy as safetensors
+from scipy.sparse import csr_array
+
+from recbench import registry
+from recbench.metrics.ranking import NO_ITEM, per_user
+from recbench.options import Span
+from recbench.recommenders.base import Recommender, State
+from recbench.recommenders.top_k import top_k
+from recbench.runtime import Runtime
+
+ITEMS, TASTES = 60, 4
+
+
+def tastes(users: int, seed: int) -> tuple[csr_array, csr_array]:
+    """Histories and targets. Each user has 10 and 2 items of one taste. Nobody has item 0."""
+    generator = np.random.default_rng(seed)
+    histories, targets = np.zeros((2, users, ITEMS), np.float32)
+    for user in range(users):
+        liked = generator.permutation(np.arange(1 + user % TASTES, ITEMS, TASTES))
+        histories[user, liked[:10]] = targets[user, liked[10:12]] = 1
+    return csr_array(histories), csr_array(targets)
+
+
+class RecommenderContract:
+    component: ClassVar[str]
+    """An option string, such as `ials:dim=8`."""
+    least_recall: ClassVar[float] = 0.9
+    """Recall@5 on `tastes`, where chance gives 0.1 and a model that learns them gives 1."""
+
+    train = tastes(200, seed=0)[0]
+    histories, targets = tastes(40, seed=1)
+
+    @property
+    def model(self) -> Recommender:
+        return registry.create("recommender", self.component)
+
+    def fitted(
+        self, matrix: csr_array, seed: int = 0, threads: int = 1
+    ) -> tuple[Recommender, State]:
+        model, runtime = self.model.resolved(matrix), Runtime("cpu", threads)
+        with runtime.applied():
+            return model, model.fit(matrix, seed, runtime)
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def trained(cls) -> tuple[Recommender, State]:
+        return cls().fitted(cls.train)
+
+    def test_it_learns_the_tastes_of_new_users(self, trained: tuple[Recommender, State]) -> None:
+        (lists,) = top_k(*trained, self.histories, 5)
+        assert per_user(lists.items, self.targets, [5])["recall@5"].mean() >= self.least_recall
+
+    def test_empty_full_and_unknown_histories_get_finite_scores(
+        self, trained: tuple[Recommender, State]
+    ) -> None:
+        model, state = trained
+        for history in (np.zeros(ITEMS), np.ones(ITEMS), np.eye(ITEMS)[0]):
+            scores = model.score(state, csr_array(history[None], dtype=np.float32))
+            assert scores.shape == (1, ITEMS)
+            assert np.isfinite(scores).all()
+
+    def test_a_list_holds_only_unseen_items(self, trained: tuple[Recommender, State]) -> None:
+        history = csr_array(np.arange(ITEMS)[None] >= 2, dtype=np.float32)
+        (lists,) = top_k(*trained, history, 10)
+        assert sorted(lists.items[0, :2]) == [0, 1]
+        assert (lists.items[0, 2:] == NO_ITEM).all()
+
+    def test_scores_do_not_depend_on_the_other_users(
+        self, trained: tuple[Recommender, State]
+    ) -> None:
+        model, state = trained
+        alone = [model.score(state, self.histories[row : row + 1])[0] for row in range(5)]
+        np.testing.assert_allclose(alone, model.score(state, self.histories)[:5], atol=1e-5)
+
+    def test_the_same_seed_gives_the_same_scores(self, trained: tuple[Recommender, State]) -> None:
+        model, state = trained
+        self.fitted(self.train, seed=1)
+        _, again = self.fitted(self.train)
+        np.testing.assert_array_equal(*(model.score(s, self.histories) for s in (state, again)))
+
+    def test_threads_change_only_the_rounding(self, trained: tuple[Recommender, State]) -> None:
+        model, state = trained
+        _, shared = self.fitted(self.train, threads=2)
+        first, second = (model.score(s, self.histories) for s in (state, shared))
+        np.testing.assert_allclose(first, second, atol=1e-3)
+
+    def test_the_state_survives_saving(self, trained: tuple[Recommender, State]) -> None:
+        model, state = trained
+        rebuilt = type(model).model_validate_json(model.model_dump_json())
+        loaded = safetensors.load(safetensors.save(state))
+        np.testing.assert_array_equal(
+            rebuilt.score(loaded, self.histories), model.score(state, self.histories)
+        )
+
+    def test_checkpoints_do_not_disturb_training(self, trained: tuple[Recommender, State]) -> None:
+        model, state = trained
+        with Runtime().applied():
+            states = [snapshot() for snapshot in model.fit_by_epoch(self.train, 0, Runtime())]
+        assert len(states) == model.epoch_count
+        np.testing.assert_array_equal(
+            *(model.score(s, self.histories) for s in (state, states[-1]))
+        )
+
+    def test_inputs_are_left_as_they_were(self) -> None:
+        matrix = self.train.copy()
+        model, state = self.fitted(matrix)
+        before = {name: array.copy() for name, array in state.items()}
+        list(top_k(model, state, matrix, 5))
+        assert (matrix != self.train).nnz == 0
+        np.testing.assert_equal(state, before)
+
+    def test_it_trains_on_one_user(self) -> None:
+        model, state = self.fitted(self.train[:1])
+        assert np.isfinite(model.score(state, self.histories)).all()
+
+    def test_the_search_space_holds_valid_options(self) -> None:
+        for name, values in self.model.search_space.items():
+            for value in (values.low, values.high) if isinstance(values, Span) else values:
+                assert getattr(self.model.checked("model", {name: value}), name) == value
