@@ -61,6 +61,7 @@ _ENTRIES: dict[Kind, dict[str, Entry]] = {
         ("sngp", "sngp:Sngp", "paper", "Posterior variance of a Gaussian-process head"),
         ("pru", "pru:Pru", "paper", "Feature density of the training rows with the lowest loss"),
         ("laplace", "laplace:Laplace", "beyond", "Logit variance under a Laplace posterior"),
+        ("rank-risk", "rank_risk:RankRisk", "beyond", "A row's expected cost to AUC"),
         ("badge", "badge:Badge", "beyond", "Uncertain and diverse rows; active learning only"),
         ("random", "controls:Random", "control", "Seeded noise"),
         ("entropy", "controls:Entropy", "control", "Entropy of the probability"),

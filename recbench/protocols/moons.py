@@ -21,8 +21,8 @@ from recbench.uncertainty.base import Evidence, Predictor
 
 METHODS = ("ensemble", "ddu", "pru")
 SETS = {"Clean": ((500, 500), 0.1), "Noise 0.7, class ratio 0.2": ((1000, 200), 0.7)}
-WIDTHS = (2, 64, 64)
-STEPS = 200
+WIDTHS = (2, 48, 48)
+STEPS = 150
 GRID = 120
 
 
@@ -85,7 +85,11 @@ def _train(points: _Points, recipe: Recipe) -> _Classifier:
     labels = torch.from_numpy(points.labels).float()
     with capped(network.body, recipe.cap):
         for _ in range(STEPS):
-            features, deviation = features_and_penalty(network.body, points.inputs)
+            features, deviation = (
+                features_and_penalty(network.body, points.inputs)
+                if recipe.penalty
+                else (network.body(points.inputs), 0)
+            )
             loss = functional.binary_cross_entropy_with_logits(network.head(features)[:, 0], labels)
             optimiser.zero_grad()
             (loss + recipe.penalty * deviation).backward()

@@ -12,12 +12,14 @@ from sklearn.mixture import GaussianMixture
 from torch.testing import assert_close
 
 from recbench.ctr.examples import EncodedExamples
+from recbench.metrics.clicks import auc
 from recbench.testing.clicks import SMALL, MethodContract, demo_rows
 from recbench.uncertainty.badge import seed_centres
 from recbench.uncertainty.base import Predictor
 from recbench.uncertainty.gaussians import Moments, fit_mixture, log_density
 from recbench.uncertainty.posterior import logit_variance, whitener
 from recbench.uncertainty.pru import lowest_component
+from recbench.uncertainty.rank_risk import costs
 
 
 def fitted(method, backbone=f"deepfm:{SMALL}"):
@@ -154,3 +156,14 @@ def test_blockwise_seeding_has_the_distribution_of_k_means_plus_plus():
 
 def test_seeding_among_identical_points_still_picks_different_rows():
     assert len(set(seed_centres(torch.ones(20, 3), 8, np.random.default_rng(0)))) == 8
+
+
+def test_rank_risks_costs_are_what_dropping_a_row_does_to_auc():
+    rng = np.random.default_rng(0)
+    labels = (rng.random(3000) < 0.2).astype(np.uint8)
+    scores = rng.normal(size=3000) + labels
+    table = costs(scores, labels)
+    for row in range(30):
+        gain = auc(np.delete(labels, row), np.delete(scores, row)) - auc(labels, scores)
+        cost = np.interp(scores[row], table["knots"], table["costs"][:, 1 - labels[row]])
+        assert cost == pytest.approx(3000 * gain, abs=0.02)

@@ -1,0 +1,102 @@
+"""Rank risk: how much AUC is expected to rise if a row is set aside. See docs/rank-risk.md."""
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from recbench.ctr.network import Network
+from recbench.errors import RecbenchError
+from recbench.metrics.clicks import auc
+from recbench.options import Span
+from recbench.uncertainty.base import Evidence, Networks, Scores, State, probability_of
+from recbench.uncertainty.laplace import Laplace, logit_and_variance
+from recbench.uncertainty.posterior import curvature
+
+CALIBRATION_ROWS = 200_000
+KNOTS = 256
+RESIDUAL_DAMPING = 5.0
+LOGIT_FREEDOM = 30.0  # scales the logit up, so that shrinkage all but spares its coefficient
+
+
+class RankRisk(Laplace):
+    search_space = Laplace.search_space | {"shrinkage": Span(1.0, 1e4)}
+
+    shrinkage: float = Field(100.0, gt=0)
+    """L2 weight on the calibration's corrections. A very large one leaves a score-only rule."""
+
+    def fit(self, networks: Networks, evidence: Evidence) -> State:
+        valid = evidence.valid.sample(CALIBRATION_ROWS, evidence.seed)
+        if valid.labels.min() == valid.labels.max():
+            raise RecbenchError("rank-risk needs clicks and non-clicks among the validation rows.")
+        state = super().fit(networks, evidence) | _residuals(networks[0], evidence)
+        signals = torch.cat([_signals(networks[0], state, ids) for ids, _ in valid.batches()])
+        state["centre"] = signals.mean(0)
+        known = _with_interaction(signals, state["centre"]).cpu().numpy()
+        fitted = self._calibration(known, valid.labels) | costs(known[:, 0], valid.labels)
+        return state | {k: torch.tensor(v, device=signals.device) for k, v in fitted.items()}
+
+    def score(self, networks: Networks, state: State, inputs: Tensor) -> Scores:
+        signals = _with_interaction(_signals(networks[0], state, inputs), state["centre"])
+        logits = signals[:, 0].contiguous()
+        truth = (signals @ state["coefficients"] + state["intercept"]).sigmoid()
+        if_click, if_not = _interpolate(logits, state["knots"], state["costs"]).T
+        return Scores(probability_of(logits), truth * if_click + (1 - truth) * if_not)
+
+    def _calibration(self, signals: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+        """A logistic regression from the signals to the true click probability."""
+        from sklearn.linear_model import LogisticRegression
+
+        scale = signals.std(0) + 1e-9
+        scale[0] /= LOGIT_FREEDOM
+        model = LogisticRegression(C=1 / self.shrinkage, solver="newton-cholesky")
+        model.fit((signals - signals.mean(0)) / scale, labels)
+        coefficients = model.coef_[0] / scale
+        intercept = model.intercept_ - coefficients @ signals.mean(0)
+        return {"coefficients": coefficients, "intercept": intercept}
+
+
+def costs(scores: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+    """What a click and a non-click at each knot cost the AUC, times the number of rows."""
+    knots = np.quantile(scores, np.linspace(0, 1, KNOTS))
+    area, rate = auc(labels, scores), labels.mean()
+    below = [np.searchsorted(np.sort(scores[labels == c]), knots, "right") for c in (0, 1)]
+    f0, f1 = below[0] / below[0][-1], below[1] / below[1][-1]
+    by_label = (area - f0) / rate, (area - 1 + f1) / (1 - rate)
+    return {"knots": knots, "costs": np.column_stack(by_label)}
+
+
+def _residuals(network: Network, evidence: Evidence) -> State:
+    """The Newton step that each id's training rows still ask of the logit."""
+    weights = network.embedding.weights
+    # The extra last entry is where padding points.
+    pull, stiffness = weights.new_zeros(2, len(weights) + 1)
+    for ids, labels in evidence.train.batches():
+        logits, places = network(ids).logit, (ids.flatten() % len(pull)).long()
+        pull.index_add_(0, places, (labels - logits.sigmoid()).repeat_interleave(ids.shape[1]))
+        stiffness.index_add_(0, places, curvature(logits).repeat_interleave(ids.shape[1]))
+    pull[-1] = 0
+    widths = np.diff(network.embedding.columns)
+    return {
+        "residuals": pull / (stiffness + RESIDUAL_DAMPING),
+        "column_shares": weights.new_tensor(np.repeat(1 / widths, widths)),
+    }
+
+
+def _signals(network: Network, state: State, ids: Tensor) -> Tensor:
+    logits, variance = logit_and_variance(network, state, ids)
+    shallow = network.embedding(ids).shallow
+    residual = state["residuals"][ids] @ state["column_shares"]
+    return torch.stack([logits, variance.log(), shallow, residual], dim=1)
+
+
+def _with_interaction(signals: Tensor, centre: Tensor) -> Tensor:
+    """Logit times log variance, by which a doubtful score can be pulled towards the mean."""
+    interaction = (signals[:, :2] - centre[:2]).prod(1, keepdim=True)
+    return torch.cat([signals, interaction], dim=1).double()
+
+
+def _interpolate(points: Tensor, knots: Tensor, values: Tensor) -> Tensor:
+    upper = torch.searchsorted(knots, points).clamp(1, len(knots) - 1)
+    along = (points - knots[upper - 1]) / (knots[upper] - knots[upper - 1]).clamp(min=1e-12)
+    return values[upper - 1].lerp(values[upper], along.clamp(0, 1)[:, None])
