@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from recbench.api.wrapping import Wrapped, wrap
     from recbench.ctr.backbone import Backbone, Recipe
     from recbench.errors import RecbenchError
+    from recbench.options import Span
     from recbench.plugins import register
     from recbench.recommenders.base import Recommender
+    from recbench.runtime import Runtime
     from recbench.uncertainty.base import Evidence, Method, Scores
 
 _HOMES = {
@@ -23,8 +25,10 @@ _HOMES = {
     "api.wrapping": ("Wrapped", "wrap"),
     "ctr.backbone": ("Backbone", "Recipe"),
     "errors": ("RecbenchError",),
+    "options": ("Span",),
     "plugins": ("register",),
     "recommenders.base": ("Recommender",),
+    "runtime": ("Runtime",),
     "uncertainty.base": ("Evidence", "Method", "Scores"),
 }
 __all__ = [
@@ -34,7 +38,9 @@ __all__ = [
     "RecbenchError",
     "Recipe",
     "Recommender",
+    "Runtime",
     "Scores",
+    "Span",
     "Wrapped",
     "__version__",
     "active",

@@ -1,4 +1,4 @@
-"""Plug-ins from local files, and the call that registers a class. `registry` finds installed ones."""
+"""Plug-ins from local files, and the call that registers one. `registry` finds installed ones."""
 
 import re
 import sys

@@ -5,7 +5,22 @@ import sys
 
 import typer
 
-from recbench.cli import active, data, listing, moons, ood, report, run, safer, selective, tune
+from recbench.cli import (
+    active,
+    data,
+    fit,
+    judge,
+    listing,
+    moons,
+    ood,
+    recommend,
+    report,
+    run,
+    safer,
+    score,
+    selective,
+    tune,
+)
 from recbench.cli.parsing import Command, expand_groups
 from recbench.errors import RecbenchError
 
@@ -14,6 +29,10 @@ COMMANDS = {
     "ood": ood.ood,
     "active": active.active,
     "safer": safer.safer,
+    "judge": judge.judge,
+    "fit": fit.fit,
+    "score": score.score,
+    "recommend": recommend.recommend,
     "tune": tune.tune,
     "moons": moons.moons,
     "data": data.data,

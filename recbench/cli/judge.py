@@ -1,0 +1,96 @@
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from recbench import progress
+from recbench.cli.benchmark import command, show_runs
+from recbench.cli.flags import Encoding, Quiet, Separator, given
+from recbench.data.spec import DataSpec
+from recbench.errors import RecbenchError
+
+if TYPE_CHECKING:
+    from recbench.protocols.base import Benchmark
+
+FORMS = (
+    "Judge predictions with --label COL --probability COL, or ranked lists with --truth FILE "
+    "--user COL --item COL --rank COL."
+)
+
+
+def _clicks(help: str, metavar: str = "COL") -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="Predictions")
+
+
+def _lists(help: str, metavar: str = "COL") -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="Ranked lists")
+
+
+def judge(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Predictions, or ranked lists.")],
+    label: Annotated[str | None, _clicks("Whether it was a click.")] = None,
+    probability: Annotated[str | None, _clicks("The predicted probability of a click.")] = None,
+    uncertainty: Annotated[list[str] | None, _clicks("Higher is less sure.", "COL...")] = None,
+    ood: Annotated[str | None, _clicks("Whether the row is OOD. Judges OOD detection.")] = None,
+    coverage: Annotated[list[float] | None, _clicks("By default 95 90 80.", "PERCENT...")] = None,
+    click_rate: Annotated[float | None, _clicks("Of the training rows, for margin.", "R")] = None,
+    truth: Annotated[Path | None, _lists("The held-out user-item pairs.", "FILE")] = None,
+    user: Annotated[str | None, _lists("The user column of both files.")] = None,
+    item: Annotated[str | None, _lists("The item column of both files.")] = None,
+    rank: Annotated[str | None, _lists("The place in the list; 1 is best.")] = None,
+    alpha: Annotated[list[float] | None, _lists("By default 0.1 0.3 1.0.", "SHARE...")] = None,
+    k: Annotated[list[int] | None, _lists("List lengths. By default 20 50.", "K...")] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="COL...", help="Judge each group of rows apart.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default, results/judge-FILE.")
+    ] = None,
+    sep: Separator = None,
+    encoding: Encoding = None,
+    quiet: Quiet = False,
+) -> None:
+    """The same leaderboards, from a file of any system's predictions or ranked lists."""
+    from recbench.protocols.judge import NumpyRuntime, short_name
+    from recbench.runs.execute import execute
+    from recbench.runs.study import Study, plan_study
+
+    options = given(label=label, probability=probability, uncertainty=uncertainty, ood=ood, by=by)
+    options |= given(coverage=coverage, click_rate=click_rate)
+    options |= given(truth=truth, user=user, item=item, rank=rank, alpha=alpha, k=k)
+    benchmark = _benchmark(options)
+    name = re.sub(r"[^\w.-]+", "-", short_name(file))
+    out = out or Path("results", f"judge-{name}" + ("-ood" if ood else ""))
+    for source in filter(None, (file, truth)):
+        _refuse_overwriting(source, out)
+    spec = DataSpec(source=str(file), sep=sep, encoding=encoding)
+    with progress.showing(not quiet):
+        planned = plan_study(Study(benchmark, spec, NumpyRuntime(), 1, out, command()))
+        show_runs(zip(execute([planned]), [out], strict=True))
+
+
+def _benchmark(options: dict[str, Any]) -> "Benchmark":
+    from recbench.protocols.judge_clicks import JudgeOod, JudgeSelective
+    from recbench.protocols.judge_lists import JudgeLists
+
+    kind: type[Benchmark] = JudgeSelective
+    subject = "predictions"
+    if options.keys() & {"truth", "rank"}:
+        kind, subject = JudgeLists, "ranked lists"
+    elif "ood" in options:
+        kind, subject = JudgeOod, "OOD detection"
+    for name, field in kind.model_fields.items():
+        if field.is_required() and name not in options:
+            raise RecbenchError(f"--{name} is missing. {FORMS}")
+    for name in options.keys() - kind.model_fields.keys():
+        flag = name.replace("_", "-")
+        raise RecbenchError(f"--{flag} does not apply to {subject}. Leave it out.")
+    return kind.checked("judge", options)
+
+
+def _refuse_overwriting(source: Path, out: Path) -> None:
+    source, folder = source.resolve(), out.resolve()
+    is_output = source.parent == folder and source.stem in ("metrics", "leaderboard")
+    if is_output or source.is_relative_to(folder / "rows") or folder.is_relative_to(source):
+        raise RecbenchError(f"Results in {out} would overwrite {source}. Choose another --out.")

@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recbench import progress
+from recbench.cli.flags import Encoding, Plugins, Quiet, Separator
+from recbench.data.spec import DataSpec
+from recbench.runtime import Runtime
+
+
+def recommend(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A folder from fit --model.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Histories: user-item pairs.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file.")],
+    k: Annotated[int, typer.Option("--k", metavar="K", min=1, help="Items for each user.")] = 10,
+    user: Annotated[
+        str | None, typer.Option(metavar="COL", help="The user column, if not named as for fit.")
+    ] = None,
+    item: Annotated[
+        str | None, typer.Option(metavar="COL", help="The item column, if not named as for fit.")
+    ] = None,
+    sep: Separator = None,
+    encoding: Encoding = None,
+    threads: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="By default, one per core.", rich_help_panel="Running"),
+    ] = None,
+    quiet: Quiet = False,
+    plugin: Plugins = None,
+) -> None:
+    """Rank unseen items for the users of a file, whether or not the model was fitted on them."""
+    from recbench.serving.output import check_output
+    from recbench.serving.ranking_model import RankingModel
+    from recbench.serving.recommending import recommend_file
+
+    check_output(out, file, model)
+    spec = DataSpec(source=str(file), user=user, item=item, sep=sep, encoding=encoding)
+    with progress.showing(not quiet), Runtime.choose("cpu", threads).applied():
+        recommend_file(RankingModel.load(model), spec, k, out)

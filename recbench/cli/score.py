@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recbench import progress
+from recbench.cli.flags import Encoding, Plugins, RuntimeFlags, Separator
+from recbench.data.spec import DataSpec
+
+
+def score(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A folder from fit --method.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Rows to score, of any number.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file.")],
+    flags: RuntimeFlags,
+    coverage: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="Add an abstain column that keeps about this share."),
+    ] = None,
+    prefix: Annotated[
+        str, typer.Option(metavar="TEXT", help="Put this before the new columns' names.")
+    ] = "",
+    sep: Separator = None,
+    encoding: Encoding = None,
+    plugin: Plugins = None,
+) -> None:
+    """Add a probability and an uncertainty to each row of a file."""
+    from recbench.serving.click_model import ClickModel
+    from recbench.serving.output import check_output
+    from recbench.serving.scoring import score_file
+
+    check_output(out, file, model)
+    spec, runtime = DataSpec(source=str(file), sep=sep, encoding=encoding), flags.runtime()
+    with progress.showing(not flags.quiet), runtime.applied():
+        score_file(ClickModel.load(model, runtime.device), spec, out, coverage, prefix)

@@ -1,0 +1,180 @@
+"""A saved model's folder: model.json, and the files that it vouches for."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from recbench import progress, registry
+from recbench.errors import RecbenchError
+from recbench.options import Component
+from recbench.store.files import digest
+from recbench.store.records import DataInfo
+from recbench.version import VERSION
+
+FORMAT, FORMAT_VERSION = "recbench-model", 1
+MANIFEST = "model.json"
+OWN_FILE = re.compile(
+    r"(model|vocabulary|items)\.json|(network-\d+|state|thresholds)\.safetensors|\.DS_Store"
+)
+AGAIN = "Copy the model again, or fit it again."
+
+Task = Literal["score", "recommend"]
+
+
+class Part(BaseModel):
+    """A backbone, method or recommender, with every option decided."""
+
+    name: str
+    options: dict[str, Any]
+    plugin: str | None = None
+    """Where a plug-in came from."""
+    source: str | None = None
+    """A digest of a plug-in's file."""
+
+    @classmethod
+    def of(cls, kind: registry.Kind, label: str, component: Component) -> Self:
+        entry = registry.entry(kind, label)
+        return cls(
+            name=entry.name,
+            options=component.model_dump(mode="json"),
+            plugin=entry.origin if entry.family == "plugin" else None,
+            source=registry.identity(component).get("source") if entry.family == "plugin" else None,
+        )
+
+
+class Manifest(BaseModel):
+    """model.json, which also holds a checksum of these fields."""
+
+    format: str = FORMAT
+    format_version: int = FORMAT_VERSION
+    recbench: str = VERSION
+    task: Task
+    """The command that the model serves."""
+    parts: dict[registry.Kind, Part]
+    seed: int
+    data: DataInfo
+    reading: dict[str, Any] = {}
+    """The flags that a recommender's log was read with, and so the defaults for histories."""
+    files: dict[str, str] = {}
+    """The SHA-256 of each other file."""
+
+    def component(self, kind: registry.Kind) -> Any:
+        part = self.parts[kind]
+        if part.name not in registry.entries(kind):
+            if part.plugin is None:
+                raise self._newer(f"the {kind} {part.name}")
+            raise RecbenchError(
+                f"This model needs the plug-in {part.name!r}, from {part.plugin}. Name its file "
+                "with --plugin, or install its package."
+            )
+        built = registry.entry(kind, part.name).load()
+        if part.plugin is None and (new := part.options.keys() - built.model_fields.keys()):
+            raise self._newer(f"the {part.name} option {min(new)}")
+        component = built.checked(part.name, part.options)
+        if part.plugin is not None and registry.identity(component).get("source") != part.source:
+            progress.warn(f"The plug-in {part.name!r} has changed since this model was fitted.")
+        return component
+
+    def _newer(self, what: str) -> RecbenchError:
+        return RecbenchError(
+            f"This model uses {what} of recbench {self.recbench}, which {VERSION} lacks. "
+            "Upgrade recbench."
+        )
+
+
+def require_replaceable(folder: Path) -> None:
+    """A model takes the place of nothing, of an empty folder, or of another model."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise RecbenchError(f"--out {folder} is a file. Name a folder.")
+    names = sorted(path.name for path in folder.iterdir())
+    if names and not _is_marked(folder):
+        raise RecbenchError(f"{folder} is not empty and is not a model. Choose another --out.")
+    if foreign := [name for name in names if not OWN_FILE.fullmatch(name)]:
+        raise RecbenchError(
+            f"Replacing the model in {folder} would delete {foreign[0]}, which is no part of it. "
+            "Move that, or choose another --out."
+        )
+
+
+def save(folder: Path, manifest: Manifest, write_files: Callable[[Path], None]) -> None:
+    """The folder appears whole or not at all, and an earlier model stays until then."""
+    folder = folder.resolve()
+    scratch = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}")
+    earlier = scratch.with_name(f"{scratch.name}.earlier")
+    scratch.mkdir(parents=True)
+    try:
+        write_files(scratch)
+        files = {file.name: _sha256(file) for file in sorted(scratch.iterdir())}
+        fields = manifest.model_copy(update={"files": files}).model_dump(mode="json")
+        text = json.dumps(fields | {"checksum": digest(fields)}, indent=2)
+        (scratch / MANIFEST).write_text(text + "\n", "utf-8")
+        for file in scratch.iterdir():
+            shutil.copymode(scratch / MANIFEST, file)  # safetensors makes its files private
+            with file.open("rb+") as written:
+                os.fsync(written.fileno())
+        require_replaceable(folder)
+        if folder.exists():
+            folder.rename(earlier)
+        scratch.rename(folder)
+    finally:
+        if earlier.exists() and not folder.exists():
+            earlier.rename(folder)
+        for leftover in (scratch, earlier):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def read_manifest(folder: Path, task: Task) -> Manifest:
+    """Of a model for this task, once every file has been checked."""
+    if not folder.is_dir():
+        raise RecbenchError(f"There is no model folder {folder}. Make one with recbench fit.")
+    if not (folder / MANIFEST).is_file():
+        raise RecbenchError(f"{folder} is not a whole model: it has no {MANIFEST}. {AGAIN}")
+    manifest = _parse(folder)
+    if manifest.task != task:
+        what = "a click model" if manifest.task == "score" else "a recommender"
+        raise RecbenchError(f"{folder} is {what}. Use it with recbench {manifest.task}.")
+    for name, checksum in manifest.files.items():
+        if not (folder / name).is_file():
+            raise RecbenchError(f"{folder / name} is missing. {AGAIN}")
+        if _sha256(folder / name) != checksum:
+            raise RecbenchError(f"{folder / name} is truncated or damaged. {AGAIN}")
+    return manifest
+
+
+def _parse(folder: Path) -> Manifest:
+    damaged = RecbenchError(f"{folder / MANIFEST} is truncated, damaged or not recbench's. {AGAIN}")
+    try:
+        fields = json.loads((folder / MANIFEST).read_bytes())
+        if fields["format"] == FORMAT and fields["format_version"] > FORMAT_VERSION:
+            raise RecbenchError(
+                f"{folder} has format version {fields['format_version']}, and this recbench reads "
+                f"up to {FORMAT_VERSION}. Upgrade recbench."
+            )
+        if fields.pop("checksum") != digest(fields):
+            raise damaged
+        return Manifest.model_validate(fields)
+    except (ValueError, KeyError, TypeError, ValidationError):
+        raise damaged from None
+
+
+def _is_marked(folder: Path) -> bool:
+    """By the manifest's first bytes, so that a truncated model can be fitted again."""
+    if not (folder / MANIFEST).is_file():
+        return False
+    with (folder / MANIFEST).open("rb") as file:
+        return f'"{FORMAT}"'.encode() in file.read(64)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
