@@ -133,13 +133,13 @@ def _split(table: ClickTable) -> tuple[np.ndarray, np.ndarray, str]:
     elif draws_test:
         train = np.concatenate([train, test])
     which = ("the latest" if by_time else "a fixed random") if draws_valid else "the given"
+    tested = (
+        "Unlike a benchmark, fit sets no test rows aside."
+        if draws_test
+        else f"The {len(test):,} given test rows stay unseen."
+    )
     sentence = (
-        f"This model trains on {len(train):,} rows, and uses {which} {len(valid):,} for early "
-        "stopping and thresholds. "
-        + (
-            "No test rows are set aside."
-            if draws_test
-            else f"The {len(test):,} given test rows stay unseen."
-        )
+        f"{tested} The model trains on {len(train):,} rows, and uses {which} {len(valid):,} for "
+        "early stopping and thresholds."
     )
     return np.sort(train), valid, sentence

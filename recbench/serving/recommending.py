@@ -73,9 +73,9 @@ def _read_histories(model: RankingModel, spec: DataSpec) -> tuple[pa.Array, csr_
     tastes = binary_matrix(rows[liked], columns[liked], shape)
     if unknown := items.dictionary.filter(positions == NO_ITEM).to_pylist():
         progress.warn(
-            f"Left out {np.sum(~known):,} of {len(known):,} rows, for {len(unknown):,} items that "
-            f"are unknown to the model, such as {listed(unknown[:3])}. Ids are compared as text: "
-            f"it knows {model.items[0].as_py()!r}, for one."
+            f"Items unknown to the model: {len(unknown):,}, such as {listed(unknown[:3])}. They "
+            f"are in {np.sum(~known):,} of {len(known):,} rows, which are left out. Ids are "
+            f"compared as text, and the model's look like {model.items[0].as_py()!r}."
         )
     if blank := np.count_nonzero(np.diff(tastes.indptr) == 0):
         progress.warn(

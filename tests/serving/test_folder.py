@@ -1,0 +1,102 @@
+import errno
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from recbench.store.files import digest
+
+SCORE = "score", "pru", "rows.csv", "--out", "out.csv"
+FIT = "fit", "--data", "histories.csv", "--user", "user", "--item", "item", "--model", "popularity"
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+
+@pytest.mark.parametrize("name", ["pru", "sngp", "count", "safer2", "ease"])
+def test_format_1_models_give_the_outputs_that_they_gave(cli, released, name):
+    """Users hold such folders. If this fails, mend the code; never make the folders again."""
+    if name in ("safer2", "ease"):
+        done = cli("recommend", name, "histories.csv", "--k", 3, "--out", "out.csv")
+    else:
+        # Only count's threshold is a whole number, which no CPU rounds differently.
+        coverage = ["--coverage", 70] * (name == "count")
+        done = cli("score", name, "rows.csv", *coverage, "--out", "out.csv")
+    assert done.status == 0, done.err
+    found, expected = pd.read_csv("out.csv"), pd.read_csv(f"{name}.csv")
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-3, atol=1e-6)
+
+
+def test_any_truncated_altered_or_missing_file_is_named(cli, released):
+    for file in list(Path("pru").iterdir()):
+        whole = file.read_bytes()
+        altered = whole.replace(b"0", b"1") if file.suffix == ".json" else whole[:-1] + b"x"
+        for damaged in (whole[: len(whole) // 2], b"", altered, None):
+            file.unlink() if damaged is None else file.write_bytes(damaged)
+            done = cli(*SCORE)
+            assert done.status == 2 and file.name in done.err and "fit it again" in done.err
+        file.write_bytes(whole)
+    assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda fields: fields.update(format_version=2, parts="laid out anew"),
+        lambda fields: fields["parts"]["method"].update(name="later"),
+        lambda fields: fields["parts"]["method"]["options"].update(later=1),
+    ],
+)
+def test_a_newer_model_asks_for_an_upgrade(cli, released, change):
+    fields = json.loads(Path("pru/model.json").read_text())
+    del fields["checksum"]
+    change(fields)
+    Path("pru/model.json").write_text(json.dumps(fields | {"checksum": digest(fields)}))
+    assert "Upgrade recbench" in cli(*SCORE).err
+
+
+def test_the_wrong_command_names_the_right_one(cli, released):
+    assert "recbench recommend" in cli("score", "ease", "rows.csv", "--out", "out.csv").err
+    assert "recbench fit" in cli("score", "nothing", "rows.csv", "--out", "out.csv").err
+
+
+def test_fit_replaces_a_model_whole(cli, released):
+    assert cli(*FIT, "--out", "pru").status == 0
+    assert set(contents("pru")) == {"model.json", "items.json", "state.safetensors"}
+    assert not list(Path().glob(".pru*"))
+
+
+@pytest.mark.parametrize("file", ["pru/notes.txt", "other/model.json", "other/notes.txt"])
+def test_fit_deletes_nothing_else(cli, released, file):
+    Path(file).parent.mkdir(exist_ok=True)
+    Path(file).write_text("{}")
+    before = contents(Path(file).parent)
+    assert cli(*FIT, "--out", Path(file).parent).status == 2
+    assert cli(*FIT, "--out", file).status == 2
+    assert contents(Path(file).parent) == before
+
+
+def test_a_full_disk_leaves_the_earlier_model(cli, released, monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = contents("pru")
+    monkeypatch.setattr("recbench.serving.ranking_model.save_file", full)
+    assert "disk is full" in cli(*FIT, "--out", "pru").err
+    assert contents("pru") == before and not list(Path().glob(".pru*"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ((), "either --method"),
+        (("--method", "pru", "--model", "ease"), "either --method"),
+        (("--method", "prru"), "Did you mean 'pru'"),
+        (("--method", "badge"), "only picks"),
+        (("--model", "ease", "--backbone", "deepfm"), "goes with --method"),
+    ],
+)
+def test_fit_checks_its_flags_before_reading(cli, flags, message):
+    assert message in cli("fit", "--data", "absent.csv", "--out", "m", *flags).err

@@ -1,0 +1,87 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from recbench import registry
+from recbench.data.spec import DataSpec
+from recbench.runtime import Runtime
+from recbench.serving.ranking_model import RankingModel
+from recbench.serving.recommending import recommend_file
+
+
+@pytest.fixture
+def log(cli):
+    """Two tastes, of 15 items each. The last user has too few items for a benchmark's split."""
+    rng = np.random.default_rng(0)
+    pairs = [
+        (f"u{user}", f"{'ab'[user % 2]}{item:02}", 5)
+        for user in range(80)
+        for item in rng.choice(15, 8, replace=False)
+    ]
+    frame = pd.DataFrame([*pairs, ("lone", "a00", 5)], columns=["who", "what", "stars"])
+    frame.to_csv("log.csv", index=False)
+    return frame
+
+
+def recommend(cli, histories, *flags, model="ease:l2=1", header="who,what", fitting=()):
+    columns = "--user", "who", "--item", "what"
+    assert (
+        cli("fit", "--data", "log.csv", *columns, "--model", model, "--out", "m", *fitting)[0] == 0
+    )
+    Path("h.csv").write_text("\n".join([header, *histories]))
+    done = cli("recommend", "m", "h.csv", "--out", "out.csv", *flags)
+    assert done.status == 0, done.err
+    return pd.read_csv("out.csv", dtype={"user": str}), done.err
+
+
+@pytest.mark.parametrize("name", registry.entries("recommender"))
+def test_a_reloaded_model_equals_the_fitted_one(cli, log, name):
+    spec = DataSpec(source="log.csv", user="who", item="what")
+    with Runtime().applied():
+        fitted = RankingModel.fit(spec, name, 0, Runtime())
+        fitted.save(Path("m"))
+        recommend_file(fitted, spec, 10, Path("fitted.csv"))
+    assert fitted.manifest.data.counts == {"users": 81, "items": 30, "interactions": 641}
+    assert cli("recommend", "m", "log.csv", "--out", "out.csv", "--threads", 1).status == 0
+    assert Path("out.csv").read_text() == Path("fitted.csv").read_text()
+
+
+def test_new_users_get_their_taste_in_their_own_ids(cli, log):
+    lists, _ = recommend(cli, ["007,a01", "=1+1,b01", "007,a02", "007,a02"], "--k", 5)
+    assert list(lists.columns) == ["user", "item", "rank", "score"]
+    assert list(lists.user + lists.item.str[0]) == ["007a"] * 5 + ["=1+1b"] * 5
+    assert list(lists["rank"]) == [1, 2, 3, 4, 5] * 2
+    assert lists.score[:5].is_monotonic_decreasing
+
+
+def test_history_is_never_recommended_and_short_lists_have_no_filler(cli, log):
+    items = sorted(set(log.what))
+    lists, _ = recommend(cli, [f"x,{item}" for item in items[2:]], header="user,item")
+    assert sorted(lists.item) == items[:2]
+
+
+@pytest.mark.parametrize("model", ["safer2", "ials", "ease"])
+def test_unknown_items_are_reported_and_popular_ones_stand_in(cli, log, model):
+    lists, err = recommend(cli, ["x,never", "y,a01"], "--k", 3, model=model)
+    assert "1 of 2 rows" in err and "'never'" in err and "1 of 2 users" in err
+    counts = log.what.value_counts()
+    assert list(counts[lists.item[:3]]) == list(counts[:3])
+
+
+def test_a_low_rating_is_no_taste_and_is_not_recommended(cli, log):
+    low = [f"x,b{item:02},1" for item in range(10)]
+    histories, fitting = ["x,a01,5", "x,a02,1", *low], ("--rating", "stars")
+    lists, _ = recommend(cli, histories, "--k", 30, header="who,what,stars", fitting=fitting)
+    alone, _ = recommend(cli, histories[:1], "--k", 30, header="who,what,stars", fitting=fitting)
+    unrated = alone[~alone.item.isin([row.split(",")[1] for row in histories])]
+    assert list(lists.item) == list(unrated.item) and len(lists) == 18
+
+
+def test_other_column_names_must_be_given(cli, released):
+    Path("h.csv").write_text("a,b\nx,i1")
+    assert "with --user" in cli("recommend", "safer2", "h.csv", "--out", "o.csv").err
+    named = "--user", "a", "--item", "b"
+    assert cli("recommend", "safer2", "h.csv", "--out", "o.parquet", *named).status == 0
+    assert set(pd.read_parquet("o.parquet").user) == {"x"}

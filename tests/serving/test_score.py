@@ -1,0 +1,142 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from recbench import registry
+from recbench.data.spec import DataSpec
+from recbench.runtime import Runtime
+from recbench.serving.click_model import ClickModel
+from recbench.serving.thresholds import Threshold, quantiles_of
+
+TINY = "deepfm:epochs=1:dim=4:hidden=8"
+READING = "--label", "y", "--numeric", "price", "--multi", "tags"
+METHODS = [name for name in registry.entries("method") if name != "badge"]
+
+
+def fit(cli, *flags, method="margin", data="clicks.csv"):
+    done = cli(
+        "fit",
+        "--data",
+        data,
+        *READING,
+        "--method",
+        method,
+        "--backbone",
+        TINY,
+        "--out",
+        "m",
+        *flags,
+    )
+    assert done.status == 0, done.err
+    return done
+
+
+def read(path):
+    return pd.read_csv(path, dtype={"user": str})
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_reloaded_model_equals_the_fitted_one(cli, clicks, method):
+    spec = DataSpec(
+        source="clicks.csv", label="y", numeric=("price",), multi=("tags",), time="when"
+    )
+    fitted = ClickModel.fit(spec, method, TINY, 3, Runtime())
+    fitted.save(Path("m"))
+    assert cli("score", "m", "clicks.csv", "--out", "out.csv").status == 0
+    ids = fitted.vocabulary.encode(pa.record_batch(clicks.astype(str).to_dict("list")))
+    outputs = read("out.csv")[["probability", "uncertainty"]].to_numpy().T
+    np.testing.assert_allclose(outputs, fitted.predict(ids), rtol=1e-6)
+    assert {file.suffix for file in Path("m").iterdir()} == {".json", ".safetensors"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "counts", "said"),
+    [
+        (("--drop", "when"), [1350, 150], "a fixed random 150"),
+        (("--time", "when"), [1350, 150], "the latest 150"),
+        (("--time", "when", "--valid", "more.csv"), [1500, 100], "the given 100"),
+        (("--drop", "when", "--test", "more.csv"), [1312, 188], "100 given test rows stay unseen"),
+    ],
+)
+def test_fit_uses_every_row_but_given_test_rows(cli, clicks, flags, counts, said):
+    clicks[:100].to_csv("more.csv", index=False)
+    assert said in fit(cli, *flags).err
+    assert list(json.loads(Path("m/model.json").read_text())["data"]["counts"].values()) == counts
+
+
+@pytest.mark.parametrize("coverage", [50, 90, 100])
+def test_coverage_holds_on_the_validation_rows(cli, clicks, coverage):
+    fit(cli, "--time", "when", method="ddu")
+    clicks[-150:].drop(columns="y").to_csv("valid.csv", index=False)
+    cli("score", "m", "valid.csv", "--coverage", coverage, "--out", "out.csv")
+    assert (~read("out.csv").abstain).sum() == pytest.approx(1.5 * coverage, abs=2)
+
+
+def test_ties_are_shared_out_by_row_not_by_position():
+    uncertainty = np.repeat([0.0, 1.0], [30_000, 20_000])
+    rows = pa.table({"id": [str(number) for number in range(50_000)]})
+    threshold = Threshold.at(90, quantiles_of(uncertainty))
+    abstain = threshold.abstains(uncertainty, rows)
+    assert abstain.mean() == pytest.approx(0.1, abs=0.005) and not abstain[:30_000].any()
+    backwards = threshold.abstains(uncertainty[::-1], rows.take(np.arange(50_000)[::-1].copy()))
+    assert (backwards[::-1] == abstain).all()
+
+
+def test_text_is_kept_exactly(cli, released):
+    notes = ["007", "1.50", "=1+1", 'a,"b"\nc', "", " é "]
+    frame = pd.DataFrame({"a,b": notes, "PRICE": "", "tags": "new", "user": notes})
+    frame.to_csv("in.csv", index=False)
+    for out, options in {"out.csv": {}, "out.tsv.gz": {"sep": "\t"}}.items():
+        assert "new to the model" in cli("score", "pru", "in.csv", "--out", out).err
+        found = pd.read_csv(out, dtype=str, keep_default_na=False, **options)
+        pd.testing.assert_frame_equal(found.iloc[:, :4], frame)
+        assert np.isfinite(found[["probability", "uncertainty"]].astype(float)).all(axis=None)
+
+
+def test_parquet_keeps_its_types_and_scores_as_text_does(cli, released, monkeypatch):
+    monkeypatch.setattr("recbench.serving.scoring.CHUNK_ROWS", 3)
+    frame = read("rows.csv")
+    frame = frame.assign(tags=frame.tags.str.split("|"), id=2**62 + frame.index)
+    table = pa.Table.from_pandas(frame.assign(extra=[{"a": 1}] * len(frame)))
+    pq.write_table(table, "in.parquet", row_group_size=2)
+    assert cli("score", "pru", "in.parquet", "--out", "out.parquet").status == 0
+    found = pq.read_table("out.parquet")
+    assert found.drop_columns(["probability", "uncertainty"]).equals(pq.read_table("in.parquet"))
+    np.testing.assert_allclose(found["probability"], read("pru.csv").probability, rtol=1e-5)
+
+
+def test_a_header_alone_gives_a_header(cli, released):
+    Path("in.csv").write_text("user,tags,price\n")
+    cli("score", "pru", "in.csv", "--out", "out.csv")
+    assert Path("out.csv").read_text() == "user,tags,price,probability,uncertainty\n"
+
+
+def test_prefix_keeps_an_earlier_score(cli, released):
+    assert "--prefix" in cli("score", "pru", "pru.csv", "--out", "out.csv").err
+    cli("score", "pru", "pru.csv", "--out", "out.csv", "--prefix", "new_")
+    np.testing.assert_allclose(read("out.csv").new_probability, read("out.csv").probability, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        ("user,tags,price\na,b,1\na,b,-", (), "line 3: column 'price' holds '-'"),
+        ("user,price\na,1", (), "no column 'tags'"),
+        ("user,tags,price\na,b,1", ("--coverage", "0.9"), "write 90"),
+        ("user,tags,price\na,b,1", ("--out", "./in.csv"), "would overwrite the input"),
+        ("user,tags,price\na,b,1", ("--out", "out.xlsx"), "ends in .csv"),
+        ("user,tags,price\na,b,1", ("--out", "pru/out.csv"), "inside the model"),
+    ],
+)
+def test_a_refusal_loses_nothing(cli, released, monkeypatch, text, flags, message):
+    monkeypatch.setattr("recbench.serving.scoring.CHUNK_ROWS", 1)
+    Path("in.csv").write_text(text)
+    Path("out.csv").write_text("earlier")
+    done = cli("score", "pru", "in.csv", "--out", "out.csv", *flags)
+    assert done.status == 2 and message in done.err
+    assert (Path("in.csv").read_text(), Path("out.csv").read_text()) == (text, "earlier")
