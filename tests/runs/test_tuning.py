@@ -40,7 +40,7 @@ def test_a_search_resumes_as_if_unbroken_and_keeps_typed_options(cli, tmp_path, 
 def test_test_labels_do_not_move_the_objective(cli, tmp_path):
     log = pd.DataFrame({"id": [n % 7 for n in range(600)], "y": [n % 7 < 3 for n in range(600)]})
     log.to_csv(tmp_path / "log.csv", index=False)
-    for test in (log, log.assign(y=~log.y)):
+    for test in (log[:300], log.assign(y=~log.y)[:300]):
         test.to_csv(tmp_path / "test.csv", index=False)
         files = "--data", "log.csv", "--test", "test.csv", "--label", "y"
         cli("tune", *files, "--backbone", TINY, "--trials", 2, "--out", "tune")
