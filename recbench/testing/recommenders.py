@@ -86,7 +86,8 @@ class RecommenderContract:
         model, state = trained
         self.fitted(self.train, seed=1)
         _, again = self.fitted(self.train)
-        np.testing.assert_array_equal(*(model.score(s, self.histories) for s in (state, again)))
+        first, second = (model.score(s, self.histories) for s in (state, again))
+        np.testing.assert_array_equal(first, second)
 
     def test_threads_change_only_the_rounding(self, trained: tuple[Recommender, State]) -> None:
         model, state = trained
@@ -107,9 +108,8 @@ class RecommenderContract:
         with Runtime().applied():
             states = [snapshot() for snapshot in model.fit_by_epoch(self.train, 0, Runtime())]
         assert len(states) == model.epoch_count
-        np.testing.assert_array_equal(
-            *(model.score(s, self.histories) for s in (state, states[-1]))
-        )
+        first, second = (model.score(s, self.histories) for s in (state, states[-1]))
+        np.testing.assert_array_equal(first, second)
 
     def test_inputs_are_left_as_they_were(self) -> None:
         matrix = self.train.copy()
