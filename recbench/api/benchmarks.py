@@ -4,7 +4,7 @@ import tempfile
 from os import PathLike, fspath
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -21,7 +21,7 @@ from recbench.runs.study import PlannedStudy, Study, plan_study
 from recbench.runtime import Runtime
 from recbench.store.records import Run
 
-Data = pd.DataFrame | str | PathLike
+Data: TypeAlias = pd.DataFrame | str | PathLike
 COMPONENT_LISTS = {"methods", "backbone", "models", "holdout"}
 LISTS = COMPONENT_LISTS | {"coverage", "alpha", "k", "numeric", "multi", "drop"}
 

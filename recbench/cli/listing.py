@@ -31,13 +31,13 @@ def list_components(
     everything = {e.name: e for kind in kinds for e in registry.entries(kind).values()}
     if name not in everything:
         raise unknown("component", name, everything)
-    rows = [
+    options = [
         (option, "auto" if field.default is None else str(field.default), field.description or "")
         for option, field in everything[name].load().model_fields.items()
     ]
     title = f"{name}: {everything[name].summary}"
-    if rows:
-        console.print(_table(title, ("option", "default", "meaning"), rows))
+    if options:
+        console.print(_table(title, ("option", "default", "meaning"), options))
     else:
         console.print(f"{title}. It has no options.")
 

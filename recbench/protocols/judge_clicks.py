@@ -206,7 +206,7 @@ def _cells(data: Predictions, groups: dict[Group, np.ndarray]) -> dict[Cell, Sou
     for group, rows in groups.items():
         system = Cell(group.model, seed=group.seed, part=group.holdout)
         systems[system][group.method][group.variant] = rows
-    cells = {}
+    cells: dict[Cell, Source] = {}
     for system, methods in systems.items():
         own = {}
         for method, variants in methods.items():

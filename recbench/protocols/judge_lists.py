@@ -11,7 +11,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from recbench import progress
-from recbench.data.cells import factorize, refuse_any
+from recbench.data.cells import CellError, factorize, parse_numbers, refuse_any
 from recbench.data.files import TextTable, open_table
 from recbench.data.interactions import binary_matrix
 from recbench.data.sources import digests
@@ -131,13 +131,17 @@ class JudgeLists(Benchmark[Lists]):
 
     def _ranks(self, table: TextTable, rows: pa.Table, user: str, item: str) -> np.ndarray:
         """NaN in a row with neither item nor rank, as a join leaves for a user without a list."""
-        ranks, no_item = table.numbers(rows, self.rank), np.asarray(pc.equal(rows[item], ""))
-        is_place = (ranks >= 0) & (ranks <= LAST_RANK) & (ranks == np.floor(ranks))
+        texts, no_item = rows[self.rank], np.asarray(pc.equal(rows[item], ""))
         problem = "but a rank is a place in the list: 1 for the best item, 2 for the next."
         with table.locating():
+            try:
+                ranks = parse_numbers(texts, self.rank)
+            except CellError as error:
+                raise CellError(self.rank, error.row, texts[error.row].as_py(), problem) from None
+            is_place = (ranks >= 0) & (ranks <= LAST_RANK) & (ranks == np.floor(ranks))
             refuse_any(pc.equal(rows[user], ""), rows[user], user, NEEDS_ID)
             refuse_any(no_item & ~np.isnan(ranks), rows[item], item, NEEDS_ID)
-            refuse_any(~no_item & ~is_place, rows[self.rank], self.rank, problem)
+            refuse_any(~no_item & ~is_place, texts, self.rank, problem)
         return ranks
 
     def plan(self, data: Lists, seeds: int, runtime: Runtime) -> Plan:

@@ -69,12 +69,13 @@ def _read_histories(model: RankingModel, spec: DataSpec) -> tuple[pa.Array, csr_
     positions = pc.index_in(items.dictionary, model.items).fill_null(NO_ITEM).to_numpy()
     rows, columns = users.indices.to_numpy(), positions[items.indices.to_numpy()]
     known, shape = columns != NO_ITEM, (len(users.dictionary), len(model.items))
-    liked = known & _is_liked(table, reading)
+    is_liked = _is_liked(table, reading)
+    liked, lost = known & is_liked, ~known & is_liked
     tastes = binary_matrix(rows[liked], columns[liked], shape)
-    if unknown := items.dictionary.filter(positions == NO_ITEM).to_pylist():
+    if unknown := items.filter(lost).unique().to_pylist():
         progress.warn(
             f"Items unknown to the model: {len(unknown):,}, such as {listed(unknown[:3])}. They "
-            f"are in {np.sum(~known):,} of {len(known):,} rows, which are left out. Ids are "
+            f"are in {lost.sum():,} of {len(known):,} rows, which are left out. Ids are "
             f"compared as text, and the model's look like {model.items[0].as_py()!r}."
         )
     if blank := np.count_nonzero(np.diff(tastes.indptr) == 0):

@@ -191,6 +191,7 @@ def test_items_that_match_nothing_draw_a_warning(cli):
         ("a,v,1 a,v,2", "a,v", "line 3: user 'a' has i 'v' twice"),
         ("a,v,1 a,w,1", "a,v", "line 3: user 'a' has r '1' twice"),
         ("a,v,0.93", "a,v", "a rank is a place"),
+        ("a,v,first", "a,v", "line 2: column 'r' holds 'first', but a rank"),
         ("a,v,-1", "a,v", "a rank is a place"),
         ("a,v,", "a,v", "a rank is a place"),
         (",v,1", "a,v", "needs an id"),

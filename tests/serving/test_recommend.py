@@ -72,11 +72,20 @@ def test_unknown_items_are_reported_and_popular_ones_stand_in(cli, log, model):
 
 def test_a_low_rating_is_no_taste_and_is_not_recommended(cli, log):
     low = [f"x,b{item:02},1" for item in range(10)]
-    histories, fitting = ["x,a01,5", "x,a02,1", *low], ("--rating", "stars")
-    lists, _ = recommend(cli, histories, "--k", 30, header="who,what,stars", fitting=fitting)
+    histories, fitting = ["x,a01,5", "x,a02,1", "x,new,1", *low], ("--rating", "stars")
+    lists, err = recommend(cli, histories, "--k", 30, header="who,what,stars", fitting=fitting)
     alone, _ = recommend(cli, histories[:1], "--k", 30, header="who,what,stars", fitting=fitting)
     unrated = alone[~alone.item.isin([row.split(",")[1] for row in histories])]
     assert list(lists.item) == list(unrated.item) and len(lists) == 18
+    assert "unknown" not in err
+
+
+def test_a_state_in_fortran_order_survives_saving(cli, log):
+    spec = DataSpec(source="log.csv", user="who", item="what")
+    fitted = RankingModel.fit(spec, "ease", 0, Runtime())
+    weights = fitted.state["weights"] = np.asfortranarray(fitted.state["weights"])
+    fitted.save(Path("m"))
+    np.testing.assert_array_equal(RankingModel.load(Path("m")).state["weights"], weights)
 
 
 def test_other_column_names_must_be_given(cli, released):
