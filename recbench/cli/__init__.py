@@ -2,6 +2,7 @@
 
 import errno
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -24,7 +25,7 @@ from recbench.cli import (
 from recbench.cli.parsing import Command, expand_groups
 from recbench.errors import RecbenchError
 
-COMMANDS = {
+COMMANDS: dict[str, Callable[..., None]] = {
     "selective": selective.selective,
     "ood": ood.ood,
     "active": active.active,

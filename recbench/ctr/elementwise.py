@@ -119,7 +119,7 @@ def _relu_and_drop(bits: np.ndarray, threshold: int, seed: int) -> None:
 @kernel
 def _where_active(gradient: np.ndarray, outputs: np.ndarray, masked: np.ndarray) -> None:
     for row in prange(len(outputs)):
-        source = gradient[min(np.int64(row), len(gradient) - 1)]
+        source = gradient[np.int64(row) % len(gradient)]
         for column in range(outputs.shape[1]):
             masked[row, column] = source[column] * (outputs[row, column] > 0)
 

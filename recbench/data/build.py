@@ -18,7 +18,7 @@ from recbench import progress
 from recbench.data.cells import factorize
 from recbench.data.features import field_numbers, field_texts, split_tokens
 from recbench.data.sources import ClickSource, Piece, partial
-from recbench.data.splitting import complete_split
+from recbench.data.splitting import complete_split, empty_parts
 from recbench.data.table import TEST, TRAIN, VALID, Field, TableMeta
 from recbench.errors import RecbenchError
 from recbench.runtime import require_memory
@@ -60,6 +60,7 @@ def build_table(source: ClickSource, info: DataInfo, folder: Path) -> TableMeta:
         shelf = _Shelf(file)
         sizes, per_row = _read(source, info.name, shelf)
         times = per_row["times"] if source.split_by_time else None
+        drawn = empty_parts(per_row["parts"])
         split = complete_split(per_row["parts"], times)
         counts = {
             name: int(np.count_nonzero(per_row["parts"] == part))
@@ -79,7 +80,13 @@ def build_table(source: ClickSource, info: DataInfo, folder: Path) -> TableMeta:
         _write_codes(fields, sizes, shelf, folder / "codes.bin")
     caveat = source.caveat or (partial(sum(sizes)) if sum(sizes) < source.full_rows else "")
     found = {"counts": counts, "caveat": caveat, "notes": [*source.notes, split]}
-    return TableMeta(info=info.model_copy(update=found), fields=fields, item=source.item)
+    return TableMeta(
+        info=info.model_copy(update=found),
+        fields=fields,
+        item=source.item,
+        drawn=drawn,
+        drawn_by_time=times is not None,
+    )
 
 
 def _require_room(source: ClickSource, name: str, folder: Path) -> None:

@@ -66,7 +66,8 @@ class Holdout:
             held = rarest[: self.values]
         names = table.values(field).take(held[:NAMED_VALUES]).to_pylist()
         more = f" and {len(held) - len(names):,} more" if len(held) > len(names) else ""
-        return np.isin(codes, held).any(axis=1), f"{field.name} {', '.join(names)}{more}"
+        is_held = np.asarray(np.isin(codes, held).any(axis=1))
+        return is_held, f"{field.name} {', '.join(names)}{more}"
 
 
 @dataclass(frozen=True)

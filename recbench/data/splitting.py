@@ -11,12 +11,16 @@ NAMES = {TEST: "test", VALID: "validation"}
 SHARES = {TEST: 0.2, VALID: 0.125}
 
 
+def empty_parts(parts: np.ndarray) -> list[int]:
+    return [part for part in SHARES if not (parts == part).any()]
+
+
 def complete_split(parts: np.ndarray, times: np.ndarray | None) -> str:
     """Move training rows into each empty part: the latest if given `times`, else at random.
 
     Returns a sentence that says what was done.
     """
-    missing = [part for part in SHARES if not (parts == part).any()]
+    missing = empty_parts(parts)
     if not missing:
         return "The split into training, validation and test rows came with the data."
     rows = np.flatnonzero(parts == TRAIN).astype(np.int32)

@@ -54,6 +54,9 @@ class TableMeta(BaseModel):
     fields: list[Field]
     item: str | None = None
     """The field that identifies the item, if one does."""
+    drawn: list[int] = []
+    """The parts, of VALID and TEST, that the data did not come with."""
+    drawn_by_time: bool = False
     notices: list[str] = []
     warnings: list[str] = []
     """These two are shown each time the table is loaded."""
@@ -66,6 +69,7 @@ class ClickTable:
         self.folder = folder
         meta = TableMeta.model_validate_json((folder / "table.json").read_bytes())
         self.info, self.fields, self.item = meta.info, meta.fields, meta.item
+        self.drawn, self.drawn_by_time = meta.drawn, meta.drawn_by_time
         self.notices, self.warnings = meta.notices, meta.warnings
         self.width = sum(field.width for field in self.fields)
 

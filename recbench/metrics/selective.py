@@ -27,7 +27,7 @@ CORRELATION_SAMPLE = 1_000_000
 def surest_first(
     labels: np.ndarray, probability: np.ndarray, uncertainty: np.ndarray
 ) -> np.ndarray:
-    """Row positions by rising uncertainty. Ties fall by a seeded shuffle, whatever the row order."""
+    """Row positions by rising uncertainty. Ties fall by a seeded shuffle, not by row order."""
     order = np.argsort(uncertainty)
     repeats = np.diff(uncertainty[order]) == 0
     is_tied = np.append(repeats, False) | np.append(False, repeats)

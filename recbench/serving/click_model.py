@@ -123,9 +123,11 @@ def _network_file(number: int) -> str:
 def _split(table: ClickTable) -> tuple[np.ndarray, np.ndarray, str]:
     """Rows to train and validate on. The test rows that a benchmark would draw are put to use."""
     train, valid, test = map(table.part, (TRAIN, VALID, TEST))
-    drawn = table.info.notes[-1].casefold()  # what `complete_split` said that it did
-    draws_valid, draws_test = drawn.startswith("validation"), "test rows are" in drawn
-    by_time = "the latest" in drawn
+    draws_valid, draws_test, by_time = (
+        VALID in table.drawn,
+        TEST in table.drawn,
+        table.drawn_by_time,
+    )
     if draws_valid and draws_test and by_time:
         assert table.times is not None
         is_late = table.times[test] >= np.median(table.times[test])

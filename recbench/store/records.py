@@ -30,7 +30,7 @@ def measure(
     if not math.isfinite(value):
         return Measure(metric, setting, None, reason=undefined)
     bounds = map(float, interval) if all(map(math.isfinite, interval)) else (None, None)
-    return Measure(metric, setting, float(value), *bounds)  # type: ignore[arg-type]
+    return Measure(metric, setting, float(value), *bounds)
 
 
 def setting(**pairs: float | str) -> str:

@@ -98,7 +98,8 @@ class RecommenderContract:
     def test_the_state_survives_saving(self, trained: tuple[Recommender, State]) -> None:
         model, state = trained
         rebuilt = type(model).model_validate_json(model.model_dump_json())
-        loaded = safetensors.load(safetensors.save(state))
+        in_c_order = {name: np.asarray(array, order="C") for name, array in state.items()}
+        loaded = safetensors.load(safetensors.save(in_c_order))
         np.testing.assert_array_equal(
             rebuilt.score(loaded, self.histories), model.score(state, self.histories)
         )

@@ -1,0 +1,1 @@
+"""Contract tests that every component inherits, plug-ins included."""
