@@ -16,7 +16,9 @@ from recbench.options import Component, Span
 
 # The default L2 is a fixed Gaussian prior on embeddings, so it weighs less as the rows grow.
 PRIOR_PRECISION = 30
-SMALL_DATA_ROWS = 300_000
+# Up to this many rows: the learning rate and the patience. At a higher rate the smallest sets are
+# memorised within an epoch or two; with less patience the next never get past main effects.
+SCHEDULES = {40_000: (0.003, 2), 300_000: (0.01, 3), math.inf: (0.02, 1)}
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,14 @@ class Backbone(Component):
     hidden: str = Field("200x200", pattern=r"^[1-9]\d{0,3}(x[1-9]\d{0,3})*$")
     """Widths of the hidden layers."""
     lr: float | None = Field(None, gt=0)
-    """Adam's learning rate. By default 0.01 on small data, else 0.02."""
+    """Adam's learning rate. By default it grows with the data."""
     batch: int | None = Field(None, ge=2)
     """Rows per step. By default it grows with the data."""
     epochs: int = Field(40, ge=1)
     """At most this many epochs. The best on validation rows is kept."""
     patience: int | None = Field(None, ge=1)
     """Epochs in a row without a gain before the rate is cut tenfold. The next such epoch is
-    the last. By default 3 on small data, whose epochs are short and noisy, else 1."""
+    the last. By default 1 to 3, by the data's size."""
     dropout: float = Field(0.2, ge=0, lt=1)
     """Dropout after each hidden layer."""
     l2: float | None = Field(None, ge=0)
@@ -73,7 +75,7 @@ class Backbone(Component):
         precision = self.precision
         if precision == "auto":
             precision = "bf16" if has_bf16(device) else "fp32"
-        lr, patience = (0.01, 3) if rows < SMALL_DATA_ROWS else (0.02, 1)
+        lr, patience = next(schedule for most, schedule in SCHEDULES.items() if rows <= most)
         l2 = float(f"{PRIOR_PRECISION / rows:.2g}")
         chosen = self.with_defaults(batch=batch, lr=lr, l2=l2, patience=patience)
         return chosen.model_copy(update={"precision": precision})

@@ -19,7 +19,7 @@ from recbench.runtime import Runtime
 from recbench.uncertainty.base import Predictor
 from recbench.uncertainty.training import evidence_of
 
-SMALL = "dim=8:hidden=32x16:epochs=2:batch=512"
+SMALL = "dim=8:hidden=32x16:epochs=2:batch=512:lr=0.01"
 
 
 @cache
