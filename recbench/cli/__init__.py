@@ -1,6 +1,8 @@
 """The command line. Each command's file parses, calls and prints; heavy imports wait until then."""
 
+import atexit
 import errno
+import gc
 import sys
 from collections.abc import Callable
 
@@ -54,6 +56,10 @@ for name, function in COMMANDS.items():
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        # Collections while torch is imported, and at exit, would add a second to every command.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="recbench")
     except (RecbenchError, OSError) as error:

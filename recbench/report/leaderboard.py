@@ -19,7 +19,7 @@ MOST_NAMES_IN_A_NOTE = 4
 
 UNITS = {
     "selective": "AUC-90 is the change in AUC, in basis points, when the 90% least uncertain rows "
-    "are kept; likewise the others. Latency is per 1,000 rows.",
+    "are kept; likewise the others.",
     "ood": "AUROC says how well uncertainty tells held-out rows from the others; 0.5 is chance.",
     "active": "Gain is over the method's own start, in basis points. Area is the mean AUC along "
     'the curve. The "To" columns count acquired labels.',
@@ -44,8 +44,10 @@ def leaderboard(run: Run, source: str = "") -> Leaderboard:
     run = with_summaries(run)
     info, tables = run.info, layouts.tables(run)
     title = f"{TITLES[info.benchmark]} on {data_label(info.data)}"
+    is_timed = any(m.metric == "latency_ms_per_1k" for r in run.records for m in r.measures)
     footer = [
         UNITS[info.benchmark],
+        *(["Latency is per 1,000 rows."] if is_timed else []),
         *_legend(tables),
         *_counts(info),
         *info.data.notes,

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rich.filesize import decimal
+
 from recbench.errors import RecbenchError
 
 if TYPE_CHECKING:
@@ -51,6 +53,6 @@ def require_disk(folder: Path, needed_bytes: float, job: str, remedy: str) -> No
     free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
     if needed_bytes > free:
         raise RecbenchError(
-            f"{job} needs about {needed_bytes / 1e9:,.1f} GB of disk in {folder}, and "
-            f"{free / 1e9:,.1f} GB is free. {remedy}"
+            f"{job} needs about {decimal(int(needed_bytes))} of disk in {folder}, and "
+            f"{decimal(free)} is free. {remedy}"
         )

@@ -131,7 +131,7 @@ def test_training_rows_cannot_be_the_test_rows(file):
 )
 def test_a_file_that_cannot_fit_is_refused(file, cold_cache, monkeypatch, gauge, what):
     monkeypatch.setattr(gauge, lambda *_: namedtuple("Room", "free available")(100, 100))
-    with pytest.raises(RecbenchError, match=rf"about 40\d rows\) needs about .* GB of {what}"):
+    with pytest.raises(RecbenchError, match=rf"about 40\d rows\) needs about .*B of {what}"):
         load(file, **OWN)
 
 
