@@ -16,7 +16,8 @@ class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         options = [param for param in self.params if param.param_type_name == "option"]
         list_flags = {flag for option in options if option.multiple for flag in option.opts}
-        takes_paths = len(options) < len(self.params)
+        # A path after a list is an argument, unless the arguments came first.
+        takes_paths = len(options) < len(self.params) and all(a[:1] == "-" for a in args[:1])
         return super().parse_args(ctx, _repeat_flags(args, list_flags, takes_paths))
 
 

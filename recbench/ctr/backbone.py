@@ -48,7 +48,7 @@ class Backbone(Component):
     """Widths of the hidden layers."""
     lr: float | None = Field(None, gt=0)
     """Adam's learning rate. By default it grows with the data."""
-    batch: int | None = Field(None, ge=2)
+    batch: int | None = Field(None, ge=4)
     """Rows per step. By default it grows with the data."""
     epochs: int = Field(40, ge=1)
     """At most this many epochs. The best on validation rows is kept."""

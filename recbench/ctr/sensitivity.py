@@ -37,6 +37,14 @@ def squared_slopes(embedding: Embedding, ids: Tensor, slopes: Tensor) -> tuple[T
     return by_column * for_weights[..., None], for_weights
 
 
+def add_by_id(totals: Tensor, ids: Tensor, values: Tensor) -> None:
+    """Each of the two calls adds in a fixed order on one kind of device only."""
+    if totals.is_cpu:
+        totals.index_add_(0, ids, values)
+    else:
+        totals.index_put_((ids,), values, accumulate=True)
+
+
 def propagate_variance(
     embedding: Embedding, ids: Tensor, slopes: Tensor, vectors: Tensor, weights: Tensor
 ) -> Tensor:

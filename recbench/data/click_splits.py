@@ -80,6 +80,8 @@ class OodSplit:
     """Rows of randomly chosen items that are kept out of training; None without an item column."""
     matched_outside: np.ndarray | None
     """The OOD rows whose item is new too."""
+    matched_items: tuple[int, ...]
+    """How many items those two groups have, OOD first."""
     held_out: str
 
 
@@ -95,6 +97,7 @@ def ood_split(table: ClickTable, holdout: Holdout) -> OodSplit:
     size = min(len(outside), len(rest) // 4)
     items = _items(table) if table.item else None
     matched_inside = matched_outside = None
+    matched_items: tuple[int, ...] = ()
     if items is not None:
         withheld = np.isin(items[rest], _random_items(items[rest], size, rng))
         matched_inside, rest = np.sort(rng.permutation(rest[withheld])[:size]), rest[~withheld]
@@ -102,8 +105,17 @@ def ood_split(table: ClickTable, holdout: Holdout) -> OodSplit:
     train, valid = _train_and_valid(others)
     if items is not None:
         matched_outside = outside[~np.isin(items[outside], items[train])]
+        sides = matched_outside, matched_inside
+        matched_items = tuple(len(np.unique(items[side])) for side in sides)
     return OodSplit(
-        train, valid, np.sort(inside), outside, matched_inside, matched_outside, held_out
+        train,
+        valid,
+        np.sort(inside),
+        outside,
+        matched_inside,
+        matched_outside,
+        matched_items,
+        held_out,
     )
 
 
@@ -144,7 +156,7 @@ def active_split(table: ClickTable, warm_above: int | None) -> ActiveSplit:
 
 
 def _random_items(items: np.ndarray, rows_wanted: int, rng: np.random.Generator) -> np.ndarray:
-    """Random items that have this many rows between them, but never over half of all rows."""
+    """Random items that have this many rows between them, but none with over a quarter of all."""
     rows = np.bincount(items)
     order = rng.permutation(np.flatnonzero((rows > 0) & (rows <= len(items) // 4)))
     return order[: np.searchsorted(np.cumsum(rows[order]), rows_wanted) + 1]

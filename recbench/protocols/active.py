@@ -30,6 +30,7 @@ PAPER_SETTINGS = {
 
 class Active(ClickBenchmark):
     name = "active"
+    makes_own_split = True
 
     methods: tuple[str, ...] = Field((*PAPER_METHODS, *CONTROLS), min_length=1)
     steps: int | None = Field(None, ge=1)
@@ -48,7 +49,7 @@ class Active(ClickBenchmark):
                     f"{len(split.pool):,} rows. Raise --start, or use more data."
                 )
             require_trainable(data, train, valid, "the initial labelled set")
-        self.require_room(data, len(split.pool), seeds)
+        self.require_memory(data, len(split.pool))
         unlabelled = len(split.pool) - len(train) - len(valid)
         steps, step_size = self._budget(data)
         notes = [
@@ -71,7 +72,10 @@ class Active(ClickBenchmark):
         ]
         counts = {"train": len(train), "valid": len(valid), "test": len(data) - len(split.pool)}
         counts |= {"pool": unlabelled, "warm": len(split.warm), "cold": len(split.cold)}
-        return Plan([*with_random.cells(seeds), *ceilings], counts, notes)
+        cache_bytes = self.cache_bytes(data, seeds)
+        if self.retrain == "warm":
+            cache_bytes *= len(self.methods) * (steps + 1)
+        return Plan([*with_random.cells(seeds), *ceilings], counts, notes, 0, cache_bytes)
 
     def method_label(self, cell: Cell) -> str:
         return "random" if cell.task == CEILING else cell.method
@@ -82,10 +86,14 @@ class Active(ClickBenchmark):
         _, method = self.components(cell, len(train), runtime)
         steps, step_size = self._budget(data)
         encoder = _encoder(data.folder, split.warm_above)
-        learner = Learner(cell, method, encoder, split, valid, step_size, self.retrain, runtime)
+        typical_rows = len(split.pool) if cell.task == CEILING else 2 * len(train)
+        learner = Learner(
+            cell, method, encoder, split, valid, typical_rows, step_size, self.retrain, runtime
+        )
         if cell.task == CEILING:
             whole_pool = np.setdiff1d(split.pool, valid)
-            return Outcome(measures=_aucs(learner.test_after(whole_pool), ""))
+            options = {"backbone": learner.backbone(len(whole_pool)).model_dump(mode="json")}
+            return Outcome(measures=_aucs(learner.test_after(whole_pool), ""), options=options)
 
         outcome = Outcome(plot={"labels": []})
         acquired = [np.empty(0, np.int32)]

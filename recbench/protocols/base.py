@@ -42,7 +42,8 @@ class Plan:
     notes: list[str]
     """Sentences for the leaderboard's footer."""
     rows_bytes: int = 0
-    """About how much disk `rows/` will take."""
+    cache_bytes: int = 0
+    """About how much disk `rows/` and the cache will take."""
 
 
 @dataclass

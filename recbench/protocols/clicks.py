@@ -1,7 +1,7 @@
 """What the three click benchmarks share."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,17 +16,18 @@ from recbench.data.table import ClickTable
 from recbench.errors import RecbenchError
 from recbench.protocols.base import Benchmark, Cell
 from recbench.runtime import Runtime, require_memory
-from recbench.store import cache
-from recbench.store.files import require_disk
 from recbench.uncertainty.base import Method
 
 PAPER_METHODS = ("mc-dropout", "ensemble", "ddu", "sngp", "pru:m=3", "pru:m=4", "pru:m=5")
 CONTROLS = ("random", "entropy", "margin", "count")
 BYTES_PER_OUTPUT_ROW = 24
+BYTES_PER_ROW = 30
 BYTES_PER_SCORED_ROW = 150  # in memory, while its metrics are computed
 
 
 class ClickBenchmark(Benchmark[ClickTable]):
+    makes_own_split: ClassVar[bool] = False
+
     methods: tuple[str, ...] = Field((*PAPER_METHODS, *CONTROLS), min_length=1)
     backbone: tuple[str, ...] = Field(("widedeep",), min_length=1)
 
@@ -41,7 +42,17 @@ class ClickBenchmark(Benchmark[ClickTable]):
         return self
 
     def load(self, spec: DataSpec) -> ClickTable:
-        return load_clicks(spec)
+        if not self.makes_own_split:
+            return load_clicks(spec)
+        if spec.valid or spec.test:
+            raise RecbenchError(
+                f"{self.name} chooses its own validation and test rows, so it would train on "
+                "yours. Leave out --valid and --test."
+            )
+        table = load_clicks(spec)
+        table.info.notes = [f"All {len(table):,} rows are pooled, and split anew for {self.name}."]
+        progress.notice(table.info.notes[0])
+        return table
 
     def cells(self, seeds: int, part: str = "") -> Iterator[Cell]:
         for model in dict.fromkeys(self.backbone):
@@ -71,20 +82,22 @@ class ClickBenchmark(Benchmark[ClickTable]):
         backbone = registry.create("backbone", cell.model).resolved(rows, runtime.device)
         return backbone, registry.create("method", self.method_label(cell))
 
-    def require_room(self, table: ClickTable, scored_rows: int, seeds: int) -> None:
-        """Refuse a job whose networks would not fit in memory or in the cache."""
-        dim = max(registry.create("backbone", label).dim for label in self.backbone)
-        recipes = [registry.create("method", label).recipes() for label in self.methods]
-        table_bytes = 4 * (dim + 1) * sum(field.size for field in table.fields)
+    def require_memory(self, table: ClickTable, scored_rows: int) -> None:
+        members = max(len(registry.create("method", label).recipes()) for label in self.methods)
         # Training holds two Adam moments, and the best epoch, beside the table itself.
-        tables = 3 + max(map(len, recipes))
-        needed = tables * table_bytes + 30 * len(table) + BYTES_PER_SCORED_ROW * scored_rows
+        needed = (3 + members) * self._table_bytes(table)
+        needed += BYTES_PER_ROW * len(table) + BYTES_PER_SCORED_ROW * scored_rows
         remedy = "Lower the backbone's dim, or --drop the columns with the most ids."
         require_memory(needed, f"Training on {table.info.name}", remedy)
-        networks = len({recipe for own in recipes for recipe in own}) * len(self.backbone) * seeds
-        cached = sum(file.stat().st_size for file in cache.root().glob("backbones/*/network.*"))
-        remedy = "Point RECBENCH_CACHE at a larger disk, or ask for fewer methods or seeds."
-        require_disk(cache.root(), networks * table_bytes - cached, "The backbone cache", remedy)
+
+    def cache_bytes(self, table: ClickTable, seeds: int) -> int:
+        """About how much disk the networks of one split take."""
+        recipes = {r for label in self.methods for r in registry.create("method", label).recipes()}
+        return len(recipes) * len(self.backbone) * seeds * self._table_bytes(table)
+
+    def _table_bytes(self, table: ClickTable) -> int:
+        dim = max(registry.create("backbone", label).dim for label in self.backbone)
+        return 4 * (dim + 1) * sum(field.size for field in table.fields)
 
     @staticmethod
     def _family(method: str) -> str:

@@ -41,6 +41,8 @@ class Learner:
     encoder: Encoder
     split: ActiveSplit
     valid: np.ndarray
+    typical_rows: int
+    """The size that the backbone's other defaults are chosen for."""
     step_size: int
     retrain: str
     runtime: Runtime
@@ -54,7 +56,10 @@ class Learner:
         }
 
     def backbone(self, rows: int) -> Backbone:
-        return registry.create("backbone", self.cell.model).resolved(rows, self.runtime.device)
+        """Only L2 follows the rows: a schedule that changed midway would pass for learning."""
+        backbone = registry.create("backbone", self.cell.model)
+        schedule = backbone.resolved(self.typical_rows, self.runtime.device)
+        return schedule.model_copy(update={"l2": backbone.l2}).resolved(rows, self.runtime.device)
 
     def test_after(self, labelled: np.ndarray) -> dict[str, float | None]:
         return self._test(self._from_cache(Rows(self.encoder, labelled))[0])

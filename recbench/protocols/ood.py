@@ -38,6 +38,7 @@ SPREAD_SAMPLE = 2048
 
 class Ood(ClickBenchmark):
     name = "ood"
+    makes_own_split = True
 
     holdout: tuple[str, ...] = ()
     noise: float = Field(2.0, ge=0)
@@ -53,9 +54,10 @@ class Ood(ClickBenchmark):
             split = _split(data.folder, text)
             require_trainable(data, split.train, split.valid, f"the training set without {text}")
             scored = len(split.inside) + len(split.outside)
-            self.require_room(data, 3 * scored, seeds)
+            self.require_memory(data, 3 * scored)
             cells = [*self.cells(seeds, text), *self.map_cells(text)]
             plan.cells += cells
+            plan.cache_bytes += self.cache_bytes(data, seeds)
             plan.rows_bytes += len(cells) * 3 * scored * BYTES_PER_OUTPUT_ROW
             plan.notes.append(_describe(text, split))
             sizes = {"train": len(split.train), "valid": len(split.valid), "test": scored}
@@ -150,7 +152,8 @@ def _describe(text: str, split: OodSplit) -> str:
     if split.matched_inside is not None and split.matched_outside is not None:
         matched = (
             f"Matched: {len(split.matched_outside):,} against {len(split.matched_inside):,}, "
-            "all of new items."
+            f"all of new items ({split.matched_items[0]:,} and {split.matched_items[1]:,}); no "
+            "interval or star covers that choice of items."
         )
     return (
         f"{text} holds out {split.held_out}: {len(split.outside):,} OOD rows against "

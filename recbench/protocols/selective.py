@@ -1,5 +1,6 @@
 """Selective prediction: set the least certain test rows aside, and see what AUC gains."""
 
+import math
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -46,11 +47,16 @@ class Selective(ClickBenchmark):
         scored = len(test if self.split == "test" else valid)
         if scored == 0:
             raise RecbenchError(f"{data.info.name} has no test rows. Use more data.")
-        self.require_room(data, scored, seeds)
+        self.require_memory(data, scored)
         cells = [*self.cells(seeds), *self.map_cells()]
         counts = {"train": len(train), "valid": len(valid), "test": len(test)}
         notes = [f"Scored on {scored:,} {self.split} rows, after training on {len(train):,}."]
-        return Plan(cells, counts, notes, len(cells) * scored * BYTES_PER_OUTPUT_ROW)
+        if self.split == "validation":
+            notes.append(
+                "The same rows stop training and calibrate rank-risk, which flatters both."
+            )
+        rows_bytes = len(cells) * scored * BYTES_PER_OUTPUT_ROW
+        return Plan(cells, counts, notes, rows_bytes, self.cache_bytes(data, seeds))
 
     def run(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Outcome:
         train, valid, test = _parts(data.folder)
@@ -72,7 +78,7 @@ class Selective(ClickBenchmark):
         speed = sum(h.rows for h in histories) / sum(h.seconds for h in histories) / len(histories)
         measures += [
             measure("latency_ms_per_1k", latency_ms_per_1k(predictor, scored, runtime)),
-            measure("train_rows_per_s", speed),
+            measure("train_rows_per_s", speed or math.nan, undefined="training took one step"),
         ]
         return Outcome(
             output_rows(scored, probability, uncertainty).take(selection.order),

@@ -9,6 +9,7 @@ from recbench.errors import RecbenchError
 from recbench.protocols.base import Benchmark, Cell, Data
 from recbench.runs.provenance import hardware, versions
 from recbench.runtime import Runtime
+from recbench.store import cache
 from recbench.store.files import digest, require_disk
 from recbench.store.records import Record, RunInfo
 from recbench.store.run_folder import RunFolder
@@ -82,6 +83,8 @@ def plan_study(study: Study) -> PlannedStudy:
     planned = PlannedStudy(info, folder, list(map(job, plan.cells)), folder.finished_cells())
     share_left = len(planned.missing) / len(planned.jobs)
     require_disk(folder.path, share_left * plan.rows_bytes, "rows/", "Choose another --out.")
+    remedy = "Point RECBENCH_CACHE at a larger disk, or ask for fewer methods or seeds."
+    require_disk(cache.root(), share_left * plan.cache_bytes, "The cache", remedy)
     return planned
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from recbench import progress, registry
@@ -82,13 +83,12 @@ class Tuner:
         key = digest(
             VERSION, self.data.info.fingerprint, registry.identity(component), setup, self.seeds
         )
-        searches = self._read()
-        trials = searches.trials.setdefault(key, [])
+        trials = self._read().trials.get(key, [])
         budget = budget if space else 1
         todo = range(len(trials), budget)
         for _ in progress.track(todo, f"Tuning {label}", len(todo)):
             trials.append(self._try(label, _suggest(space, trials) if trials else {}))
-            write_text(self.file, searches.model_dump_json(indent=1))
+            self._store(key, trials)
         return trials[:budget]
 
     def _try(self, base: str, options: dict[str, Any]) -> Trial:
@@ -105,6 +105,14 @@ class Tuner:
         except RecbenchError as error:
             return Trial(label=label, options=options, value=None, error=str(error))
         return Trial(label=label, options=options, value=sum(values) / len(values))
+
+    def _store(self, key: str, trials: list[Trial]) -> None:
+        """Read again under a lock, since other searches may share the file."""
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.file.with_name(".tuning.lock")):
+            searches = self._read()
+            searches.trials[key] = trials
+            write_text(self.file, searches.model_dump_json(indent=1))
 
     def _read(self) -> Searches:
         if not self.file.exists():

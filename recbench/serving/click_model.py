@@ -48,7 +48,7 @@ class ClickModel:
         table = load_clicks(spec)
         train_rows, valid_rows, split = _split(table)
         require_trainable(table, train_rows, valid_rows, "the training set")
-        benchmark.require_room(table, len(valid_rows), 1)
+        benchmark.require_memory(table, len(valid_rows))
         progress.notice(split)
         train, valid = training_rows(table, train_rows, valid_rows)
         method = registry.create("method", method_label)

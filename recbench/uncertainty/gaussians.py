@@ -9,6 +9,8 @@ from recbench.ctr.products import linear
 from recbench.errors import RecbenchError
 from recbench.uncertainty.base import State
 
+MOST_DEAD_FEATURES = 0.8
+
 
 class Moments:
     """The count, mean and scatter of the rows added so far."""
@@ -33,6 +35,12 @@ def fit_mixture(classes: list[Moments], ridge: float, notes: list[str]) -> State
     if any(moments.count == 0 for moments in classes):
         raise RecbenchError("The training rows must hold both clicks and non-clicks.")
     total = sum(moments.count for moments in classes)
+    is_dead = sum(moments.scatter.diagonal() for moments in classes) == 0
+    if torch.as_tensor(is_dead).double().mean() > MOST_DEAD_FEATURES:
+        notes.append(
+            f"Over {MOST_DEAD_FEATURES:.0%} of the features are constant, so the density rests on "
+            "few. A lower learning rate keeps more alive."
+        )
     whiteners, log_scales = [], []
     for moments in classes:
         covariance = moments.scatter / max(moments.count - 1, 1)

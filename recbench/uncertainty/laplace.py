@@ -5,7 +5,12 @@ from pydantic import Field
 from torch import Tensor
 
 from recbench.ctr.network import Network
-from recbench.ctr.sensitivity import output_and_slopes, propagate_variance, squared_slopes
+from recbench.ctr.sensitivity import (
+    add_by_id,
+    output_and_slopes,
+    propagate_variance,
+    squared_slopes,
+)
 from recbench.options import Span
 from recbench.uncertainty.base import Evidence, Method, Networks, Scores, State, probability_of
 from recbench.uncertainty.posterior import curvature, logit_variance, precision_term, whitener
@@ -30,8 +35,8 @@ class Laplace(Method):
             for_vectors, for_weights = squared_slopes(embedding, ids, slopes * bend.sqrt())
             # Padding adds zeros, wherever it is sent.
             places = ids.flatten().clamp(min=0).long()
-            vectors.index_add_(0, places, for_vectors.flatten(0, 1))
-            weights.index_add_(0, places, (for_weights * bend).flatten())
+            add_by_id(vectors, places, for_vectors.flatten(0, 1))
+            add_by_id(weights, places, (for_weights * bend).flatten())
         prior = self.prior or evidence.prior_precision or 1.0
         return {
             "vector_variances": 1 / (vectors + prior),

@@ -6,6 +6,7 @@ from pydantic import Field
 from torch import Tensor
 
 from recbench.ctr.network import Network
+from recbench.ctr.sensitivity import add_by_id
 from recbench.errors import RecbenchError
 from recbench.metrics.clicks import auc
 from recbench.options import Span
@@ -73,8 +74,8 @@ def _residuals(network: Network, evidence: Evidence) -> State:
     pull, stiffness = weights.new_zeros(2, len(weights) + 1)
     for ids, labels in evidence.train.batches():
         logits, places = network(ids).logit, (ids.flatten() % len(pull)).long()
-        pull.index_add_(0, places, (labels - logits.sigmoid()).repeat_interleave(ids.shape[1]))
-        stiffness.index_add_(0, places, curvature(logits).repeat_interleave(ids.shape[1]))
+        add_by_id(pull, places, (labels - logits.sigmoid()).repeat_interleave(ids.shape[1]))
+        add_by_id(stiffness, places, curvature(logits).repeat_interleave(ids.shape[1]))
     pull[-1] = 0
     widths = np.diff(network.embedding.columns)
     return {

@@ -6,6 +6,7 @@ from recbench.data.click_splits import active_split
 from recbench.data.clicks import load_clicks
 from recbench.data.spec import DataSpec
 from recbench.protocols.learner import Learner
+from recbench.store.run_folder import RunFolder
 
 
 @pytest.fixture
@@ -86,3 +87,18 @@ def test_a_killed_run_resumes_at_its_step_with_the_same_result(run, tmp_path, mo
         tmp_path / "whole/metrics.csv"
     ).read_text()
     assert picks(tmp_path / "out").equals(picks(tmp_path / "whole"))
+
+
+def test_the_schedule_stays_as_the_labels_grow(cli, own, log, no_figures, tmp_path):
+    batches = []
+    for steps in (1, 6):
+        flags = "--backbone", "deepfm:epochs=1:hidden=8", "--methods", "random", "--out", "out"
+        cli("active", *own(pd.concat([log] * 5)), *flags, "--steps", steps)
+        record = RunFolder(tmp_path / "out").read().records[0]
+        batches.append((record.options["backbone"]["batch"], record.options["backbone"]["l2"]))
+    assert batches[0][0] == batches[1][0] and batches[0][1] > batches[1][1]
+
+
+def test_given_test_rows_are_refused_rather_than_trained_on(run, own, log):
+    done = run("--test", own(log[:50], "test.csv")[1])
+    assert done.status == 2 and "Leave out --valid and --test" in done.err

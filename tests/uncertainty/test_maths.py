@@ -167,3 +167,8 @@ def test_rank_risks_costs_are_what_dropping_a_row_does_to_auc():
         gain = auc(np.delete(labels, row), np.delete(scores, row)) - auc(labels, scores)
         cost = np.interp(scores[row], table["knots"], table["costs"][:, 1 - labels[row]])
         assert cost == pytest.approx(3000 * gain, abs=0.02)
+
+
+def test_mostly_dead_features_draw_a_note():
+    rows = np.random.default_rng(0).normal(size=(2, 60, 10)) * (np.arange(10) < 1)
+    assert "features are constant" in mixture_of(list(rows))[1][0]
