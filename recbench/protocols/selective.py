@@ -52,9 +52,7 @@ class Selective(ClickBenchmark):
         counts = {"train": len(train), "valid": len(valid), "test": len(test)}
         notes = [f"Scored on {scored:,} {self.split} rows, after training on {len(train):,}."]
         if self.split == "validation":
-            notes.append(
-                "The same rows stop training and calibrate rank-risk, which flatters both."
-            )
+            notes.append("These rows also stop training and calibrate rank-risk, flattering both.")
         rows_bytes = len(cells) * scored * BYTES_PER_OUTPUT_ROW
         return Plan(cells, counts, notes, rows_bytes, self.cache_bytes(data, seeds))
 
