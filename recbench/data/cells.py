@@ -9,6 +9,7 @@ from recbench.errors import RecbenchError
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 # 1,234 is left out: its comma may as well separate thousands.
 DECIMAL_COMMA = r"^[+-]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d,\d+[eE][+-]?\d+)$"
+MISSING = ("", "na", "nan", "null")  # as R, pandas and databases write it, in lower case
 LABEL_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 LABEL_NUMBERS = {1.0: 1, 0.0: 0, -1.0: 0}
 
@@ -32,10 +33,10 @@ def refuse_any(bad: np.ndarray | pa.Array, texts: pa.Array, column: str, problem
 
 
 def parse_numbers(texts: pa.Array, column: str, required: bool = False) -> np.ndarray:
-    """Finite float64 values. An empty cell is NaN or, if a value is `required`, an error."""
-    numbers, empty = _numbers(texts)
+    """Finite float64 values. A missing one is NaN or, if a value is `required`, an error."""
+    numbers, missing = _numbers(texts)
     remedy = "Write it like 1234.5" + ("." if required else ", or leave the cell empty.")
-    bad = ~np.isfinite(numbers) & (required | ~empty)
+    bad = ~np.isfinite(numbers) & (required | ~missing)
     refuse_any(bad, texts, column, f"which is not a number. {remedy}")
     return numbers
 
@@ -97,13 +98,13 @@ def factorize(texts: pa.Array) -> tuple[np.ndarray, pa.Array]:
 
 
 def _numbers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The values, NaN where there is no number, and which cells are empty."""
+    """The values, NaN where there is no number, and which cells say that it is missing."""
     texts = pc.utf8_trim_whitespace(texts)
-    empty = pc.equal(texts, "")
+    missing = pc.is_in(pc.ascii_lower(texts), pa.array(MISSING))
     try:
-        numbers = pc.if_else(empty, None, texts).cast(pa.float64())
+        numbers = pc.if_else(missing, None, texts).cast(pa.float64())
     except pa.ArrowInvalid:
         has_comma = pc.match_substring_regex(texts, DECIMAL_COMMA)
         texts = pc.if_else(has_comma, pc.replace_substring(texts, ",", "."), texts)
         numbers = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, None)
-    return np.array(numbers.cast(pa.float64())), np.asarray(empty)
+    return np.array(numbers.cast(pa.float64())), np.asarray(missing)

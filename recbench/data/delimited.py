@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from recbench.data.cells import refuse_any
-from recbench.data.text_table import TextTable
+from recbench.data.text_table import TextTable, text_schema
 from recbench.errors import RecbenchError
 
 BLOCK_BYTES = 2**23
@@ -103,7 +103,7 @@ class DelimitedTable(TextTable):
         names = [match[1] for match in typed] or names
         # A column without a name is a data frame's index, or follows a separator at the line's end.
         super().__init__(file.path, [name for name in names if name])
-        self._positions = {name: position for position, name in enumerate(names)}
+        self._names = names
         self.is_atomic = bool(typed)
         self._quoted &= not typed
         self.lists = {match[1]: " " for match in typed if match[3]}
@@ -117,7 +117,13 @@ class DelimitedTable(TextTable):
         line = next(islice(lines, row, None), None)
         return f"line {line}" if line else f"row {row + 1}"
 
+    def stored(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        return text_schema(self._names), self._at(list(range(len(self._names))))
+
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        return self._at([self._names.index(name) for name in columns])
+
+    def _at(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         keys = [str(position) for position in range(len(self._header))]
         reading = pa.csv.ReadOptions(
             column_names=keys,
@@ -140,11 +146,10 @@ class DelimitedTable(TextTable):
             try:
                 for batch in pa.csv.open_csv(stream, reading, parsing, as_text):
                     last_cell = batch[keys[-1]][-1].as_py() if len(batch) else last_cell
-                    positions = [self._positions[name] for name in columns]
                     cells = self._without_filler(batch).select(positions).columns
                     if self._spaced:
                         cells = [pc.utf8_trim(texts, " ") for texts in cells]
-                    yield pa.record_batch(cells, columns)
+                    yield pa.record_batch(cells, [self._names[at] for at in positions])
             except pa.ArrowInvalid as error:
                 raise self._explain(str(error)) from None
         # pyarrow takes the rest of the file for one cell if a quote in the last column stays open.
@@ -220,6 +225,9 @@ class LibfmTable(TextTable):
 
     def place(self, row: int) -> str:
         return self._lines.place(row)
+
+    def stored(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        return text_schema(list(self._positions)), self._batches(list(self._positions))
 
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         width = len(self.columns)

@@ -1,6 +1,6 @@
 """The one way in for users' tables, whatever their format."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,14 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from recbench.data.cells import parse_labels, parse_numbers, parse_times
 from recbench.data.delimited import LIBFM_LINE, DelimitedTable, LibfmTable, TextFile
-from recbench.data.text_table import TextTable
+from recbench.data.text_table import TextTable, require_columns
 from recbench.errors import RecbenchError
 
-__all__ = ["TextTable", "as_text", "open_table", "parse_labels", "parse_numbers", "parse_times"]
-
 BATCH_ROWS = 2**16
+NAMELESS = "__index_level_"  # how a column without a name begins in Parquet
 SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
 
 
@@ -55,9 +53,9 @@ class ParquetTable(TextTable):
         self.path = path
         self.files = sorted(path.rglob("[!._]*.parquet")) if path.is_dir() else [path]
         with self._reading():
-            schema = pq.read_schema(self.files[0])
-        super().__init__(path, [name for name in schema.names if "__index_level_" not in name])
-        self.lists = {field.name: "|" for field in schema if _is_list(field.type)}
+            self._schema = pq.read_schema(self.files[0])
+        super().__init__(path, [name for name in self._schema.names if NAMELESS not in name])
+        self.lists = {field.name: "|" for field in self._schema if _is_list(field.type)}
 
     def estimated_rows(self) -> int:
         with self._reading():
@@ -66,17 +64,29 @@ class ParquetTable(TextTable):
     def place(self, row: int) -> str:
         return f"row {row + 1}"
 
+    def stored(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        return self._schema, self._converted(self._schema.names, lambda b: b.cast(self._schema))
+
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        return self._converted(
+            columns, lambda b: pa.record_batch({name: as_text(b[name], name) for name in columns})
+        )
+
+    def _converted(
+        self, columns: list[str], convert: Callable[[pa.RecordBatch], pa.RecordBatch]
+    ) -> Iterator[pa.RecordBatch]:
         for file in self.files:
             with self._reading(), pq.ParquetFile(file, pre_buffer=False) as parquet:
+                advice = " The files of a folder must have the same columns."
+                require_columns(columns, parquet.schema_arrow.names, str(file), advice)
                 for batch in parquet.iter_batches(BATCH_ROWS, columns=columns):
-                    yield pa.record_batch({name: as_text(batch[name], name) for name in columns})
+                    yield convert(batch.select(columns))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (pa.ArrowInvalid, OSError, KeyError, IndexError) as error:
+        except (pa.ArrowException, OSError, KeyError, IndexError) as error:
             raise RecbenchError(
                 f"{self.path} cannot be read as Parquet ({error}). Write or copy it again."
             ) from None

@@ -14,12 +14,9 @@ from recbench.data.sources import (
     stream_pairs,
 )
 from recbench.data.spec import DataSpec
-from recbench.data.text_table import listed
 from recbench.errors import RecbenchError
 from recbench.store.files import digest
 from recbench.store.records import DataInfo
-
-__all__ = ["LogSource", "find_log"]
 
 FLAGS = ("user", "item", "rating", "min_rating", "sep", "encoding")
 # Each layout's files: the training file, then the others, of which one at least must be there.
@@ -64,7 +61,7 @@ def _own_log(name: str, path: Path, spec: DataSpec) -> LogSource:
     if user is None or item is None:
         raise RecbenchError(
             f"Name the user and item columns of {path} with --user and --item. "
-            f"Columns found: {listed(table.columns)}."
+            + table.columns_found()
         )
     if spec.min_rating is not None and rating is None:
         raise RecbenchError("--min-rating needs the rating column: name it with --rating.")

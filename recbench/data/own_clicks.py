@@ -14,13 +14,13 @@ from recbench.data.files import open_table, refuse_text_flags
 from recbench.data.sources import LOWEST_LIKED_RATING, ClickSource, Piece, allow_flags, digests
 from recbench.data.spec import DataSpec
 from recbench.data.table import TEST, TRAIN, VALID, Field
-from recbench.data.text_table import TextTable, listed, require_columns
+from recbench.data.text_table import TextTable, require_columns
 from recbench.errors import RecbenchError
 
 FLAGS = ("label", "valid", "test", "numeric", "multi", "drop", "time", "item", "sep", "encoding")
 ITEM_NAME = re.compile(r"(item|movie|product|ad|adgroup|song|article|video)[ _-]?(id)?", re.I)
 SPLIT_FILE = re.compile(
-    r"(?:.+\.)?(train|valid|validation|test)\.(csv|tsv|parquet|libfm|libsvm|inter)(\.gz)?"
+    r"(?:.+\.)?(train|valid|validation|test)\.(csv|tsv|parquet|libfm|libsvm|inter)(\.gz|\.bz2|\.zst)?"
 )
 PARTS = {"train": TRAIN, "valid": VALID, "validation": VALID, "test": TEST}
 NO_TRAINING_FILE = "There is no training file, so the validation file is used for training."
@@ -132,7 +132,7 @@ def _label(table: TextTable, spec: DataSpec, is_split: bool) -> tuple[str, bool]
         return "rating", True
     raise RecbenchError(
         f"Name the column of {table.path} that says whether a row was a click, with --label. "
-        f"Columns found: {listed(table.columns)}."
+        + table.columns_found()
     )
 
 

@@ -20,6 +20,7 @@ from recbench.store.cache import file_digest
 from recbench.store.records import DataInfo
 
 LOWEST_LIKED_RATING = 4.0
+NEEDS_ID = "but every row needs an id there. Fill it in or remove the row."
 
 
 class Piece(NamedTuple):
@@ -87,8 +88,7 @@ def stream_pairs(
         for start, batch in table.numbered([user, item, rating or item]):
             with table.locating(start):
                 for name in (user, item):
-                    problem = "but every row needs an id there. Fill it in or remove the row."
-                    refuse_any(pc.equal(batch[name], ""), batch[name], name, problem)
+                    refuse_any(pc.equal(batch[name], ""), batch[name], name, NEEDS_ID)
             advance(len(batch))
             if rating:
                 batch = batch.filter(table.numbers(batch, rating, start, required=True) >= lowest)

@@ -46,6 +46,10 @@ class TextTable(ABC):
     @abstractmethod
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]: ...
 
+    @abstractmethod
+    def stored(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        """Every column, nameless ones too, under the file's own names and in its own types."""
+
     def respell(self, *names: str) -> None:
         """Let a column go by one of these names if the header differs from it only in case."""
         for name in names:
@@ -60,6 +64,9 @@ class TextTable(ABC):
     def require(self, *names: str) -> None:
         self.respell(*names)
         require_columns(names, self.columns, str(self.path), self._header_advice())
+
+    def columns_found(self) -> str:
+        return f"Columns found: {listed(self.columns)}.{self._header_advice()}"
 
     def batches(self, columns: Iterable[str] | None = None) -> Iterator[pa.RecordBatch]:
         """The rows in file order. No batch is empty."""
@@ -79,8 +86,7 @@ class TextTable(ABC):
 
     def read(self, columns: Iterable[str] | None = None) -> pa.Table:
         wanted = list(dict.fromkeys(self.columns if columns is None else columns))
-        schema = pa.schema([(name, pa.string()) for name in wanted])
-        return pa.Table.from_batches(self.batches(wanted), schema)
+        return pa.Table.from_batches(self.batches(wanted), text_schema(wanted))
 
     def numbers(
         self, batch: Batch, column: str, start: int = 0, required: bool = False
@@ -106,6 +112,10 @@ class TextTable(ABC):
 
     def _header_advice(self) -> str:
         return ""
+
+
+def text_schema(names: list[str]) -> pa.Schema:
+    return pa.schema([(name, pa.string()) for name in names])
 
 
 def require_columns(names: Iterable[str], found: list[str], owner: str, advice: str = "") -> None:

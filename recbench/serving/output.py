@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from recbench.data.files import as_text
+from recbench.data.files import NAMELESS, as_text
 from recbench.errors import RecbenchError
 from recbench.store.files import atomic
 
@@ -36,8 +36,11 @@ def writing(out: Path, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]
     separator = _separator(out)
     with atomic(out) as scratch:
         if separator is None:
+            for position, field in enumerate(schema):
+                name = field.name or f"{NAMELESS}{position}__"
+                schema = schema.set(position, field.with_name(name))
             with pq.ParquetWriter(scratch, schema) as writer:
-                yield writer.write_table
+                yield lambda rows: writer.write_table(rows.rename_columns(schema.names))
             return
         compression = "gzip" if out.suffix.lower() == ".gz" else None
         with pa.output_stream(str(scratch), compression) as stream:
@@ -52,9 +55,9 @@ def _separator(out: Path) -> str | None:
 
 
 def _lines(rows: pa.Table, separator: str) -> pa.Buffer:
-    texts = pa.table(
-        {name: as_text(rows[name].combine_chunks(), name) for name in rows.schema.names}
-    )
+    names = rows.column_names
+    columns = [column.combine_chunks() for column in rows.columns]
+    texts = pa.table(list(map(as_text, columns, names)), names)
 
     def written(quoting: str) -> pa.Buffer:
         sink = pa.BufferOutputStream()

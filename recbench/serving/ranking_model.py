@@ -13,7 +13,8 @@ from scipy.sparse import csr_array
 from recbench import progress, registry
 from recbench.data.interactions import binary_matrix
 from recbench.data.interactions_loader import load_interactions
-from recbench.data.logs import LogSource, find_log
+from recbench.data.logs import find_log
+from recbench.data.sources import LogSource
 from recbench.data.spec import DataSpec
 from recbench.data.user_split import in_id_order
 from recbench.errors import RecbenchError

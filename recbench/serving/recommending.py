@@ -10,11 +10,11 @@ from scipy.sparse import csr_array
 
 from recbench import progress
 from recbench.data import recbole
-from recbench.data.files import TextTable, open_table
+from recbench.data.files import open_table
 from recbench.data.interactions import binary_matrix
 from recbench.data.sources import LOWEST_LIKED_RATING, LogSource, stream_pairs
 from recbench.data.spec import DataSpec
-from recbench.data.text_table import listed
+from recbench.data.text_table import TextTable, listed
 from recbench.errors import RecbenchError
 from recbench.metrics.ranking import NO_ITEM
 from recbench.recommenders.base import Recommender, State
@@ -94,8 +94,7 @@ def _column(table: TextTable, role: str, given: str | None, reading: dict[str, A
     if found := [name for name in names if name in table.columns]:
         return found[0]
     raise RecbenchError(
-        f"Name the {role} column of {table.path} with --{role}. "
-        f"Columns found: {listed(table.columns)}."
+        f"Name the {role} column of {table.path} with --{role}. {table.columns_found()}"
     )
 
 

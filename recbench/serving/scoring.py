@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from recbench import progress
 from recbench.data import recbole
 from recbench.data.features import Lookup
-from recbench.data.files import ParquetTable, TextTable, as_text, open_table
+from recbench.data.files import as_text, open_table
 from recbench.data.spec import DataSpec
+from recbench.data.text_table import TextTable
 from recbench.errors import RecbenchError
 from recbench.serving.click_model import ClickModel
 from recbench.serving.output import writing
@@ -26,7 +26,8 @@ def score_file(
 ) -> None:
     threshold = None if coverage is None else Threshold.at(coverage, model.quantiles)
     table, vocabulary = open_table(str(spec.source), spec.sep, spec.encoding), model.vocabulary
-    schema = _with_outputs(_schema(table), table, prefix, threshold is not None)
+    inputs, batches = table.stored()
+    schema = _with_outputs(inputs, table, prefix, threshold is not None)
     as_written = table.columns
     sides = recbole.side_tables(table, spec)
     joined = {name for side in sides.values() for name in side.columns} - set(table.columns)
@@ -43,7 +44,7 @@ def score_file(
     firsts = [field.start for field in vocabulary.fields]
     unseen, abstained, start = np.zeros(len(firsts), np.int64), 0, 0
     with writing(out, schema) as write, progress.task("Scoring", table.estimated_rows()) as advance:
-        for number, rows in enumerate(_chunks(_as_stored(table))):
+        for number, rows in enumerate(_chunks(batches)):
             texts = pa.record_batch(
                 {name: as_text(rows[at].combine_chunks(), name) for name, at in read.items()}
             )
@@ -64,29 +65,6 @@ def score_file(
     _report_unseen(model, unseen / max(start, 1))
     abstaining = f", abstaining on {abstained / max(start, 1):.1%}" if threshold else ""
     progress.notice(f"Scored {start:,} rows into {out}{abstaining}.")
-
-
-def _as_stored(table: TextTable) -> Iterator[pa.RecordBatch]:
-    """Text as it was written, and Parquet in its own types."""
-    if not isinstance(table, ParquetTable):
-        yield from table.batches()
-        return
-    schema = _schema(table)
-    for file in table.files:
-        try:
-            with pq.ParquetFile(file, pre_buffer=False) as parquet:
-                for batch in parquet.iter_batches(CHUNK_ROWS):
-                    yield batch.select(schema.names).cast(schema)
-        except (pa.ArrowException, OSError, KeyError) as error:
-            raise RecbenchError(
-                f"{file} is damaged, or its columns differ from the first file's ({error})."
-            ) from None
-
-
-def _schema(table: TextTable) -> pa.Schema:
-    if isinstance(table, ParquetTable):
-        return pq.read_schema(table.files[0])
-    return pa.schema([(name, pa.string()) for name in table.columns])
 
 
 def _with_outputs(schema: pa.Schema, table: TextTable, prefix: str, abstain: bool) -> pa.Schema:

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recbench.data import delimited
-from recbench.data.files import open_table, parse_labels, parse_numbers, parse_times
+from recbench.data.cells import parse_labels, parse_numbers, parse_times
+from recbench.data.files import open_table
 from recbench.errors import RecbenchError
 
 CLEAN = "id,city\n007,Köln\n4e87,NA\n1.0,\n"
@@ -126,6 +127,15 @@ def test_parquet_values_become_text(tmp_path):
     assert table.times(table.read(), "when").tolist() == [86400] * 3
 
 
+def test_a_folders_files_must_have_the_same_columns(tmp_path):
+    pq.write_table(pa.table({"a": [1], "b": [2]}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"b": [4], "a": [3]}), tmp_path / "2.parquet")
+    assert open_table(tmp_path).read().to_pydict() == {"a": ["1", "3"], "b": ["2", "4"]}
+    pq.write_table(pa.table({"a": [5]}), tmp_path / "3.parquet")
+    with pytest.raises(RecbenchError, match=r"3\.parquet has no column 'b'"):
+        open_table(tmp_path).read()
+
+
 def test_labels():
     ones, zeros = ["1", "1.0", "+1", "TRUE", " Yes"], ["0", "-1", "0.0", "false", "NO"]
     assert parse_labels(pa.array(ones + zeros), "y").tolist() == [1] * 5 + [0] * 5
@@ -134,6 +144,13 @@ def test_labels():
 def test_numbers():
     found = parse_numbers(pa.array([" 1.5", "", "-2e3", "3,25", "0,125", "+.5"]), "n")
     np.testing.assert_array_equal(found, [1.5, np.nan, -2000, 3.25, 0.125, 0.5])
+
+
+@pytest.mark.parametrize("word", ["NA", "NaN", "nan", "null", " NULL"])
+def test_a_missing_number_as_other_programs_write_it(word):
+    np.testing.assert_array_equal(parse_numbers(pa.array(["1", word]), "n"), [1, np.nan])
+    with pytest.raises(RecbenchError, match="not a number"):
+        parse_numbers(pa.array(["1", word]), "n", required=True)
 
 
 def test_times():
@@ -145,7 +162,7 @@ def test_times():
     ("parse", "texts"),
     [
         *((parse_labels, ["1", bad]) for bad in ("2", "", "0.5")),
-        *((parse_numbers, ["1", bad]) for bad in ("1,234", "inf", "n/a", "5%")),
+        *((parse_numbers, ["1", bad]) for bad in ("1,234", "inf", "n/a", "-", "5%")),
         *((parse_times, ["2024-01-01", bad]) for bad in ("01/02/2024", "", "now", "2024")),
         (parse_times, ["1700000000", "2024-01-01"]),
     ],

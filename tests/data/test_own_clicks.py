@@ -9,6 +9,7 @@ from recbench.data import delimited
 from recbench.data.clicks import load_clicks
 from recbench.data.encoder import Encoder
 from recbench.data.files import open_table
+from recbench.data.logs import find_log
 from recbench.data.spec import DataSpec
 from recbench.data.table import TEST, TRAIN, VALID
 from recbench.data.vocabulary import Vocabulary
@@ -119,6 +120,34 @@ def test_no_moment_is_on_both_sides_of_a_time_split(tmp_path):
 def test_refusals(tmp_path, frame, flags, message):
     with pytest.raises(RecbenchError, match=message):
         load(saved(frame, tmp_path / "log.csv"), **OWN | flags)
+
+
+@pytest.mark.parametrize(
+    "title", ["Clicks in May\n\n", "Clicks in May,,,,\n", "# made 1 May, 9:00\n"]
+)
+def test_a_title_above_the_header_is_named_as_the_cause(file, title):
+    file.write_text(title + file.read_text())
+    for read, flags in [
+        (load_clicks, OWN),
+        (load_clicks, {}),
+        (find_log, {"user": "user", "item": "item_id"}),
+        (find_log, {}),
+    ]:
+        with pytest.raises(RecbenchError, match="no title or comment above it"):
+            read(DataSpec(source=str(file), **flags))
+
+
+def test_missing_numbers_as_r_writes_them(file, tmp_path):
+    log().to_csv(tmp_path / "r.csv", na_rep="NA")
+    np.testing.assert_array_equal(
+        *(numbers(load(f, **OWN), "price") for f in (file, tmp_path / "r.csv"))
+    )
+
+
+def test_a_ready_split_may_be_compressed(tmp_path):
+    for seed, name in enumerate(["train.csv.bz2", "valid.csv.gz", "test.csv"]):
+        saved(log(80, seed), tmp_path / name)
+    assert load(tmp_path, **OWN).info.counts == {"train": 80, "valid": 80, "test": 80}
 
 
 def test_training_rows_cannot_be_the_test_rows(file):

@@ -110,6 +110,16 @@ def test_parquet_keeps_its_types_and_scores_as_text_does(cli, released, monkeypa
     np.testing.assert_allclose(found["probability"], read("pru.csv").probability, rtol=1e-5)
 
 
+def test_columns_without_a_name_are_kept(cli, released):
+    read("rows.csv").rename(index="{:03}".format).assign(**{"": "x"}).to_csv("in.csv")
+    cli("score", "pru", "in.csv", "--out", "out.csv")
+    kept = [line.rsplit(",", 2)[0] for line in Path("out.csv").read_text().splitlines()]
+    assert kept == Path("in.csv").read_text().splitlines()
+    np.testing.assert_allclose(read("out.csv").probability, read("pru.csv").probability, 1e-5)
+    cli("score", "pru", "in.csv", "--out", "out.parquet")
+    assert pd.read_parquet("out.parquet").iloc[1, [0, -3]].tolist() == ["001", "x"]
+
+
 def test_a_header_alone_gives_a_header(cli, released):
     Path("in.csv").write_text("user,tags,price\n")
     cli("score", "pru", "in.csv", "--out", "out.csv")
