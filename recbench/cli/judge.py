@@ -31,7 +31,9 @@ def judge(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Predictions, or ranked lists.")],
     label: Annotated[str | None, _clicks("Whether it was a click.")] = None,
     probability: Annotated[str | None, _clicks("The predicted probability of a click.")] = None,
-    uncertainty: Annotated[list[str] | None, _clicks("Higher is less sure.", "COL...")] = None,
+    uncertainty: Annotated[
+        list[str] | None, _clicks("Higher is less sure. By default uncertainty.", "COL...")
+    ] = None,
     ood: Annotated[str | None, _clicks("Whether the row is OOD. Judges OOD detection.")] = None,
     coverage: Annotated[list[float] | None, _clicks("By default 95 90 80.", "PERCENT...")] = None,
     click_rate: Annotated[float | None, _clicks("Of the training rows, for margin.", "R")] = None,

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from recbench import progress, registry
 from recbench.data.cells import factorize
-from recbench.data.files import TextTable
+from recbench.data.text_table import TextTable
 from recbench.errors import RecbenchError
 from recbench.runtime import Runtime
 

@@ -11,9 +11,10 @@ from pydantic import Field
 
 from recbench import progress
 from recbench.data.cells import refuse_any
-from recbench.data.files import TextTable, open_table
+from recbench.data.files import open_table
 from recbench.data.sources import digests
 from recbench.data.spec import DataSpec
+from recbench.data.text_table import TextTable
 from recbench.metrics.clicks import auc, entropy, margin
 from recbench.metrics.ood import detection_measures
 from recbench.metrics.selective import Selection
@@ -31,6 +32,7 @@ from recbench.store.files import array_digest, digest
 from recbench.store.records import DataInfo, measure, setting
 
 CONTROLS = ("random", "entropy", "margin")
+UNCERTAINTY = "uncertainty"
 MEMORY_PER_ROW = 120
 BYTES_PER_OUTPUT_ROW = 24
 
@@ -73,16 +75,15 @@ class JudgeClicks(Benchmark[Predictions]):
     def load(self, spec: DataSpec) -> Predictions:
         require_distinct(label=self.label, probability=self.probability, ood=self.ood_column)
         table = open_table(str(spec.source), spec.sep, spec.encoding)
-        wanted = [self.label, self.probability, *self.uncertainty, *filter(None, [self.ood_column])]
-        table.require(*wanted, *self.by)
-        needed = table.estimated_rows() * (MEMORY_PER_ROW + 16 * len(self.uncertainty))
+        named = [self.label, self.probability, *filter(None, [self.ood_column])]
+        table.require(*named, *self.uncertainty, *self.by)
+        columns = self.uncertainty or _default_uncertainty(table, [*named, *self.by])
+        needed = table.estimated_rows() * (MEMORY_PER_ROW + 16 * len(columns))
         require_memory(needed, f"Judging {table.path}", "Judge a sample, or a group at a time.")
-        if not self.uncertainty:
-            progress.notice("With no --uncertainty COL, only the controls are judged.")
         grouper, pieces = Grouper(table, self.by, self.fields_of_groups), []
         with progress.task(f"Reading {table.path.name}", table.estimated_rows()) as advance:
-            for start, batch in table.numbered([*wanted, *grouper.columns]):
-                pieces.append(self._parse(table, batch, start))
+            for start, batch in table.numbered([*named, *columns, *grouper.columns]):
+                pieces.append(self._parse(table, batch, start, columns))
                 grouper.add(batch)
                 advance(len(batch))
         groups = grouper.groups()
@@ -90,12 +91,14 @@ class JudgeClicks(Benchmark[Predictions]):
         fingerprint = digest(digests(table.path), spec.sep, spec.encoding)
         name = short_name(table.path) if table.path.is_dir() else table.path.name
         info = DataInfo(name=name, fingerprint=fingerprint)
-        uncertainties = dict(zip(self.uncertainty, others, strict=True))
+        uncertainties = dict(zip(columns, others, strict=True))
         data = Predictions(table.path, info, labels, probability, is_ood, uncertainties)
         data.cells = _cells(data, groups)
         return data
 
-    def _parse(self, table: TextTable, batch: pa.RecordBatch, start: int) -> list[np.ndarray]:
+    def _parse(
+        self, table: TextTable, batch: pa.RecordBatch, start: int, uncertainties: tuple[str, ...]
+    ) -> list[np.ndarray]:
         labels = table.labels(batch, self.label, start)
         probability = table.numbers(batch, self.probability, start, required=True)
         with table.locating(start):
@@ -108,7 +111,7 @@ class JudgeClicks(Benchmark[Predictions]):
             )
         ood = self.ood_column
         is_ood = table.labels(batch, ood, start) if ood else np.zeros_like(labels)
-        others = (table.numbers(batch, name, start, required=True) for name in self.uncertainty)
+        others = (table.numbers(batch, name, start, required=True) for name in uncertainties)
         return [labels, probability, is_ood, *others]
 
     def plan(self, data: Predictions, seeds: int, runtime: Runtime) -> Plan:
@@ -198,6 +201,15 @@ class JudgeOod(JudgeClicks):
                 .append_column("variant", pa.repeat(variant, len(rows)))
             )
         return replace(outcome, rows=pa.concat_tables(tables))
+
+
+def _default_uncertainty(table: TextTable, taken: list[str]) -> tuple[str, ...]:
+    """The column that `score` and the benchmarks write, unless it was given another role."""
+    table.respell(*taken, UNCERTAINTY)
+    if UNCERTAINTY in table.columns and UNCERTAINTY not in taken:
+        return (UNCERTAINTY,)
+    progress.notice("With no --uncertainty COL, only the controls are judged.")
+    return ()
 
 
 def _cells(data: Predictions, groups: dict[Group, np.ndarray]) -> dict[Cell, Source]:

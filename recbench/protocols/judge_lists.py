@@ -12,10 +12,11 @@ from scipy.sparse import csr_array
 
 from recbench import progress
 from recbench.data.cells import CellError, factorize, parse_numbers, refuse_any
-from recbench.data.files import TextTable, open_table
+from recbench.data.files import open_table
 from recbench.data.interactions import binary_matrix
-from recbench.data.sources import digests
+from recbench.data.sources import NEEDS_ID, digests
 from recbench.data.spec import DataSpec
+from recbench.data.text_table import TextTable
 from recbench.data.user_split import in_id_order
 from recbench.errors import RecbenchError
 from recbench.metrics.ranking import NO_ITEM, per_user, ranking_measures, tail_size
@@ -28,7 +29,6 @@ from recbench.store.records import DataInfo
 MEMORY_PER_ROW = 150
 MEMORY_PER_PLACE = 48
 LAST_RANK = 2**31 - 1
-NEEDS_ID = "but every row needs an id there. Fill it in or remove the row."
 
 
 class Truth(NamedTuple):
@@ -80,7 +80,10 @@ class JudgeLists(Benchmark[Lists]):
 
     def load(self, spec: DataSpec) -> Lists:
         require_distinct(user=self.user, item=self.item, rank=self.rank)
-        table, truth_table = _open(Path(str(spec.source)), self.truth, spec)
+        table = open_table(str(spec.source), spec.sep, spec.encoding)
+        truth_table = open_table(self.truth, spec.sep, spec.encoding)
+        needed = MEMORY_PER_ROW * (table.estimated_rows() + truth_table.estimated_rows())
+        require_memory(needed, f"Judging {table.path}", "Judge a sample of the users.")
         truth = self._read_truth(truth_table)
         table.respell(self.user, self.item, self.rank, *self.by)
         # `recommend` writes the columns user and item, whatever the log calls them.
@@ -94,28 +97,36 @@ class JudgeLists(Benchmark[Lists]):
             grouper.add(batch)
         groups, ranks = grouper.groups(), self._ranks(table, rows, user, item)
         users, items = Ids(*factorize(rows[user])), Ids(*factorize(rows[item]))
-        cells = {}
+        cells, notes, places = {}, [], np.nan_to_num(ranks - 1).astype(np.int64)
         for group, positions in groups.items():
             listed = positions[~np.isnan(ranks[positions])]
             _refuse_repeats(table, rows, listed, users.codes, items.codes, user, item)
             _refuse_repeats(table, rows, listed, users.codes, ranks, user, self.rank)
+            if (ranks[listed] == 0).any():
+                places[listed] += 1
+                notes.append(f"The ranks of {group.model} are counted from 0.")
             family = family_of("recommender", group.model)
             cells[Cell(group.model, seed=group.seed, family=family)] = listed
-        first_rank = 0 if (ranks == 0).any() else 1
-        places = np.nan_to_num(ranks - first_rank).astype(np.int64)
         fingerprint = digest(digests(table.path, truth_table.path), spec.sep, spec.encoding)
         info = DataInfo(name=truth_table.path.name, fingerprint=fingerprint)
         known = users.among(truth.users), items.among(truth.items)
-        notes = ["Ranks are counted from 0."] * (first_rank == 0)
         if (known[0] < 0).all():
             raise RecbenchError(_no_match("user", users.texts, truth.users, self.truth))
         if (known[1] < 0).all():
             notes.append(_no_match("item", items.texts, truth.items, self.truth))
             progress.warn(notes[-1])
-        return Lists(table.path, info, truth, users, *known, places, cells, notes)
+        return Lists(
+            table.path, info, truth, users, *known, places, cells, list(dict.fromkeys(notes))
+        )
 
     def _read_truth(self, table: TextTable) -> Truth:
         rows = table.read([self.user, self.item])
+        table.respell(*self.by)
+        if shared := [name for name in self.by if name in table.columns]:
+            progress.warn(
+                f"--by {shared[0]} groups the lists only: each group is judged against all of "
+                f"{table.path.name}. If groups have their own users or targets, judge each apart."
+            )
         with table.locating():
             refuse_any(pc.equal(rows[self.user], ""), rows[self.user], self.user, NEEDS_ID)
         is_target = pc.not_equal(rows[self.item], "")
@@ -191,18 +202,6 @@ class JudgeLists(Benchmark[Lists]):
             f"lists shorter than {max(self.k):,}": (sizes > 0) & (ends < max(self.k)),
         }
         return [f"{what}: {which.sum():,}." for what, which in cases.items() if which.any()]
-
-
-def _open(lists: Path, truth: Path, spec: DataSpec) -> tuple[TextTable, TextTable]:
-    """--sep and --encoding are for whichever of the two files is text."""
-    is_text = [not (path.is_dir() or path.suffix == ".parquet") for path in (lists, truth)]
-    first, second = (
-        open_table(path, spec.sep, spec.encoding) if text or not any(is_text) else open_table(path)
-        for path, text in zip((lists, truth), is_text, strict=True)
-    )
-    needed = MEMORY_PER_ROW * (first.estimated_rows() + second.estimated_rows())
-    require_memory(needed, f"Judging {lists}", "Judge a sample of the users.")
-    return first, second
 
 
 def _refuse_repeats(

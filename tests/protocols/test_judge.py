@@ -8,8 +8,12 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from recbench.data.clicks import load_clicks
+from recbench.data.spec import DataSpec
+from recbench.data.table import TRAIN
+
 CLICKS = "--label", "y", "--probability", "p"
-ROWS = "--label", "label", "--probability", "probability", "--uncertainty", "uncertainty"
+ROWS = "--label", "label", "--probability", "probability"
 LISTS = "--truth", "truth.csv", "--user", "u", "--item", "i", "--rank", "r"
 KEYS = ["model", "method", "setting", "seed", "metric"]
 
@@ -60,6 +64,26 @@ def test_selective_metrics_match_scikit_learn(cli, predictions):
     assert np.allclose(rows.uncertainty, predictions.spread)
 
 
+def test_the_gain_over_margin_follows_the_click_rate(cli, predictions):
+    cli("judge", "p.csv", *CLICKS, "--uncertainty", "spread", "--click-rate", 0.6, "--out", "out")
+    margin = -np.abs(np.log(predictions.p / (1 - predictions.p) * 0.4 / 0.6))
+    kept = [predictions.loc[rule.nsmallest(360).index] for rule in (predictions.spread, margin)]
+    own, by_margin = (roc_auc_score(rows.y, rows.p) for rows in kept)
+    gain = metrics()["p", "spread", "coverage=90", 0, "gain_over_margin_bps"]
+    assert gain == pytest.approx(1e4 * (own - by_margin))
+
+
+def test_a_column_named_uncertainty_is_the_default(cli, predictions):
+    predictions.assign(Uncertainty=predictions.spread).to_csv("p.csv", index=False)
+    for flags, own in [
+        (CLICKS, ["uncertainty"]),
+        ((*CLICKS, "--uncertainty", "spread"), ["spread"]),
+        (("--label", "y", "--probability", "Uncertainty"), []),
+    ]:
+        assert cli("judge", "p.csv", *flags, "--out", "out").status == 0
+        assert methods() == [*own, "random", "entropy", "margin"]
+
+
 def test_ood_matches_scikit_learn(cli, predictions):
     cli("judge", "p.csv", *CLICKS, "--uncertainty", "spread", "--ood", "new", "--out", "out")
     expected = roc_auc_score(predictions.new, predictions.spread)
@@ -92,9 +116,10 @@ def test_a_runs_rows_give_its_metrics_again(cli, monkeypatch, benchmark, flags):
     tiny = "--backbone", "deepfm:epochs=1:dim=4:hidden=8:batch=2048", "--seeds", "2"
     ran = cli(benchmark, "--data", "demo", "--methods", "ddu,count,margin", *tiny, "--out", "run")
     assert ran.status == 0
-    assert cli("judge", "run/rows", *ROWS, *flags, "--out", "out").status == 0
-    # Timings, the true rates and the training click rate are not in the rows.
-    absent = "latency|train_rows|true_error|gain_over_margin"
+    table = load_clicks(DataSpec(source="demo"))
+    rate = "--click-rate", table.labels[table.part(TRAIN)].mean()
+    assert cli("judge", "run/rows", *ROWS, *flags, *rate, "--out", "out").status == 0
+    absent = "latency|train_rows|true_error"  # timings and true rates are not in the rows
     expected = metrics("run")[lambda m: ~m.index.get_level_values("metric").str.match(absent)]
     pd.testing.assert_series_equal(metrics()[expected.index], expected, rtol=1e-9)
     assert set(methods()) == {"ddu", "count", "margin"} | {
@@ -171,6 +196,20 @@ def test_ranks_are_places_from_0_or_1(cli):
     for lists in ("a,v,0 a,w,2", "a,v,1 a,w,3.0"):
         assert "gaps" in judge_lists(cli, lists, "a,v a,w a,x", "--k", "3").out
         assert pd.read_parquet("out/rows")["ndcg@3"][0] == pytest.approx(0.7039, abs=1e-4)
+
+
+def test_each_system_counts_ranks_in_its_own_way(cli):
+    Path("lists.csv").write_text("model,u,i,r\nfrom0,a,v,0\nfrom1,a,v,1")
+    Path("truth.csv").write_text("u,i\na,v")
+    done = cli("judge", "lists.csv", *LISTS, "--by", "model", "--k", "1", "--out", "out")
+    assert pd.read_parquet("out/rows")["recall@1"].tolist() == [1, 1]
+    assert "from0 are counted from 0" in done.out
+
+
+def test_groups_of_users_draw_a_warning(cli):
+    Path("lists.csv").write_text("land,u,i,r\nSE,a,v,1\nNO,b,v,1")
+    Path("truth.csv").write_text("land,u,i\nSE,a,v\nNO,b,v")
+    assert "groups the lists only" in cli("judge", "lists.csv", *LISTS, "--by", "land").err
 
 
 def test_lists_by_model_in_recommends_column_names(cli):
