@@ -1,6 +1,7 @@
 """The four benchmarks as functions of DataFrames."""
 
 import tempfile
+from contextlib import suppress
 from os import PathLike, fspath
 from pathlib import Path
 from pkgutil import resolve_name
@@ -110,10 +111,14 @@ def _as_source(data: Any, file: Path) -> str:
 
 
 def _column(values: pd.Series) -> pa.Array:
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # mixed types, such as the ids 7 and "a7"
-        return pa.array(values.astype("string"))
+    """Mixed types, such as the ids 7 and "a7", intervals, periods and UUIDs become text."""
+    with suppress(pa.ArrowException, OverflowError):
+        array = pa.array(values, from_pandas=True)
+        kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        if not isinstance(kind, pa.BaseExtensionType | pa.StructType):
+            return array
+    # Without map, the band (0, 2] would become (0.0, 2.0] in a column that has a gap.
+    return pa.array(values.map(str, na_action="ignore").astype("string"))
 
 
 def _without_files(study: PlannedStudy) -> Run:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ import pandas as pd
 import pytest
 
 import recbench
+from recbench.api.benchmarks import _as_source
+from recbench.data.files import open_table
 
 TINY = {"backbone": "deepfm:epochs=1:dim=4:hidden=8", "quiet": True}
 
@@ -32,6 +35,20 @@ def test_a_dataframe_gives_what_its_file_gives(cli, log, monkeypatch):
     quality = found.metric.str.contains("@")
     assert quality.sum() == 12
     np.testing.assert_allclose(found.value[quality], written.value[quality])
+
+
+def test_pandas_own_types_read_as_they_do_from_csv(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "band": pd.cut([1, np.nan], [0, 2]),
+            "month": pd.PeriodIndex(["2024-01", None], freq="M"),
+            "id": [None, uuid.UUID(int=1)],
+            "extra": [{}, {}],
+        }
+    )
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    found = open_table(_as_source(frame, tmp_path / "frame")).read()
+    assert found == open_table(tmp_path / "log.csv").read()
 
 
 def test_the_click_benchmarks(log):
