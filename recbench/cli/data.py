@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -7,7 +8,6 @@ from rich.table import Table
 from recbench import progress
 from recbench.cli.flags import Quiet
 from recbench.data.catalogue import CATALOGUE, DataSet
-from recbench.data.locate import fetch, places, present
 from recbench.errors import unknown
 
 
@@ -18,6 +18,8 @@ def data(
     quiet: Quiet = False,
 ) -> None:
     """Show which data sets are present, or fetch the named ones."""
+    from recbench.data.locate import fetch, places, present
+
     console = Console(markup=False, highlight=False, emoji=False)
     wanted = [name for word in names or [] for name in word.split(",") if name]
     for name in wanted:
@@ -32,16 +34,16 @@ def data(
     table = Table("name", "what it is", "for", "state", box=None)
     for dataset in CATALOGUE.values():
         uses = ["clicks"] * bool(dataset.clicks) + ["ranking"] * bool(dataset.log)
-        table.add_row(dataset.name, dataset.summary, ", ".join(uses), _state(dataset))
+        state = _state(dataset, present(dataset), places(dataset.name)[-1])
+        table.add_row(dataset.name, dataset.summary, ", ".join(uses), state)
     console.print(table)
     folders = " and ".join(map(str, places("NAME")))
     console.print(f"\nLooked in {folders}.\nFetch one with: recbench data NAME", soft_wrap=True)
 
 
-def _state(dataset: DataSet) -> str:
+def _state(dataset: DataSet, folder: Path | None, in_cache: Path) -> str:
     if not dataset.layouts:
         return "built in"
-    folder = present(dataset)
     if folder is None:
         return "can be downloaded" if dataset.downloads else "needs a login"
-    return "present" + (" in the cache" if folder == places(dataset.name)[-1] else "")
+    return "present" + (" in the cache" if folder == in_cache else "")

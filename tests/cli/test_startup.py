@@ -1,0 +1,12 @@
+import subprocess
+import sys
+
+
+def test_help_and_list_import_nothing_heavy():
+    script = (
+        "import sys\nfrom recbench.cli import app\n"
+        "for word in ('--help', 'list'): app([word], standalone_mode=False)\n"
+        "heavy = {'torch', 'numba', 'numpy', 'pandas', 'pyarrow', 'filelock'} & set(sys.modules)\n"
+        "assert not heavy, heavy"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
