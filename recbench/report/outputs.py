@@ -64,15 +64,6 @@ def metrics_frame(run: Run) -> "pd.DataFrame":
     return frame.astype({"value": float})
 
 
-def leaderboard_frame(run: Run) -> "pd.DataFrame":
-    """The rows of leaderboard.csv, with names exactly as given."""
-    import pandas as pd
-
-    board = leaderboard(run)
-    numbers = {column.name: float for table in board.tables for column in table.columns}
-    return pd.DataFrame(sheets.leaderboard_rows(board)).astype(numbers)
-
-
 def _render(boards: Sequence[Leaderboard]) -> dict[str, bytes]:
     from recbench.report.figures import draw
     from recbench.report.formats import page

@@ -162,13 +162,16 @@ def tabulate(
     rows.sort(key=lambda row: FAMILY_ORDER.index(row.family) if row.family in FAMILY_ORDER else 2)
     heading = "Method" if any(row.method for row in rows) else "Model"
     table = Table(title, heading, columns, rows, main)
+    zeros = []
     for position, column in enumerate(columns):
         cells = [(row, row.entries[position]) for row in rows if row.family != "reference"]
         cells = [(row, entry) for row, entry in cells if entry.values]
         if "@" in column.metric and cells and not any(entry.mean for _, entry in cells):
-            table.notes.append(f"{column.title} is zero for every model, so it is not ranked.")
+            zeros.append(column.title)
         elif column.kind.ranked and cells:
             _rank(cells, column.kind)
+    if zeros:
+        table.notes.append(f"Zero for every model, and so not ranked: {', '.join(zeros)}.")
     table.notes += _undefined(table)
     return table
 

@@ -12,11 +12,11 @@ from markdown_it import MarkdownIt
 from PIL import Image
 from rich.console import Console
 
-from recbench.report.figures import style
+from recbench.report.figures import draw, style
 from recbench.report.figures.moons import MoonsPanel, draw_moons
 from recbench.report.formats import latex, markdown, terminal
 from recbench.report.leaderboard import leaderboard
-from recbench.report.outputs import leaderboard_frame, write_outputs
+from recbench.report.outputs import metrics_frame, write_outputs
 from recbench.store.run_folder import RunFolder
 
 AWKWARD = ("=1+1", "<b>", "a|b", "$x^$", "[red]x", "_a_ *b* `c`", r"\d &amp;", "日本")
@@ -65,7 +65,7 @@ def test_programs_get_exact_names_and_spreadsheets_no_formula(awkward):
     run, folder = awkward
     metrics = pd.read_csv(folder / "metrics.csv")
     assert ",".join(metrics) == "benchmark,dataset,model,method,setting,seed,metric,value"
-    assert tuple(metrics.method.unique()) == tuple(leaderboard_frame(run).method) == AWKWARD
+    assert tuple(metrics.method.unique()) == tuple(metrics_frame(run).method.unique()) == AWKWARD
     with (folder / "leaderboard.csv").open(encoding="utf-8") as file:
         first = next(csv.DictReader(file))
     assert (first["method"], first["caveat"]) == ("'=1+1", "simulated")
@@ -85,6 +85,41 @@ def test_no_number_is_cut_on_a_terminal(make, width):
         assert "…" not in shown
         for row in leaderboard(run).tables[0].rows:
             assert all(entry.text in shown.split() for entry in row.entries)
+
+
+@pytest.mark.parametrize(("width", "parts"), [(80, 2), (120, 1)])
+def test_a_wide_table_goes_on_under_its_title_between_metrics(make, width, parts):
+    shown = on_terminal(make.safer({"safer2": 0.4, "popularity": 0.2}), width)
+    assert shown.count("\n\nTop 50\n") == parts
+    headings = [line.count("Recall@50") for line in shown.splitlines() if "Recall@50  " in line]
+    assert headings == [3]
+    assert "[.3600,.4400]" in shown
+
+
+@pytest.fixture
+def time_figure(monkeypatch):
+    """Gives a run's figure of quality against time, undrawn."""
+    monkeypatch.setattr(style, "png", lambda figure: figure)
+    return lambda run: draw(run)[-1].png
+
+
+def test_models_fitted_in_one_step_are_points_that_match_the_legend(make, time_figure):
+    run = make.safer({"ials": 0.4, "ease": 0.3, "popularity": 0.2})
+    for record in run.records[1:]:
+        record.plot.update(seconds=[1], recall=[0.2])
+    figure = time_figure(run)
+    drawn, listed = (
+        [(line.get_marker(), line.get_linestyle()) for line in lines]
+        for lines in (figure.axes[0].lines, figure.legends[0].legend_handles)
+    )
+    assert drawn == listed == [(".", "-"), ("D", "None"), ("X", "None")]
+
+
+def test_curves_at_different_k_do_not_share_an_axis(make, time_figure):
+    run = make.safer({"ials": 0.4, "safer2": 0.5})
+    run.records[1].measures = [m for m in run.records[1].measures if "@20" not in m.metric]
+    panels = {axes.get_ylabel(): len(axes.lines) for axes in time_figure(run).axes}
+    assert panels == {"Validation Recall@20": 1, "Validation Recall@50": 1}
 
 
 def test_figures_are_small_and_outdated_ones_go(make, tmp_path):

@@ -82,7 +82,9 @@ def test_a_column_of_zeros_is_not_ranked(make):
     run = make.safer({"safer2": 0.4, "ials": 0.3})
     assert bold(run, "Recall@20 α=0.1") == []
     assert bold(run, "Recall@20 α=0.3") == ["safer2"]
-    assert "Recall@20 α=0.1 is zero for every model" in leaderboard(run).tables[0].notes[0]
+    assert leaderboard(run).tables[0].notes == [
+        "Zero for every model, and so not ranked: Recall@20 α=0.1, nDCG@20 α=0.1."
+    ]
 
 
 @pytest.mark.parametrize(("auroc", "said"), [(0.95, True), (0.94, False)])

@@ -2,7 +2,9 @@
 
 import statistics
 from collections.abc import Iterator
+from itertools import cycle
 
+from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from recbench.report.figures import Picture, style
@@ -13,6 +15,7 @@ from recbench.report.table import grouped
 from recbench.store.records import Record, Run
 
 LOWEST_RATIO_SHOWN = 0.8
+POINT_MARKERS = "DXPs^v"
 
 
 def draw(run: Run) -> Iterator[Picture]:
@@ -61,23 +64,39 @@ def _against_alpha(records: list[Record], data: str) -> Picture:
     return Picture("tail", caption, style.png(figure))
 
 
-def _against_time(records: list[Record], styles: dict[str, style.Style], data: str) -> Picture:
-    figure, (axes,) = style.panels(f"Quality against training time on {data}", 1, 1, 3.6)
+def _against_time(records: list[Record], lines: dict[str, style.Style], data: str) -> Picture:
     first_seeds = {record.model: record for record in reversed(records)}
-    styles = {model: line for model, line in styles.items() if model in first_seeds}
-    for model, line in styles.items():
-        plot = first_seeds[model].plot
-        marker = "D" if len(plot["seconds"]) == 1 else "."
-        styles[model] = style.dotted(line, marker)
-        axes.plot(plot["seconds"], plot["recall"], **styles[model])
-    seconds = [s for record in records for s in record.plot["seconds"]]
+    markers, styles = cycle(POINT_MARKERS), {}
+    for model in filter(first_seeds.__contains__, lines):
+        if len(first_seeds[model].plot["seconds"]) > 1:
+            styles[model] = style.dotted(lines[model])
+        else:  # A lone point has no dashes to be known by, so it takes a shape of its own.
+            point = {"marker": next(markers), "ms": 7, "ls": "none"}
+            styles[model] = {"color": lines[model]["color"], **point}
+    # Merged runs may have followed Recall at different K, which must not share an axis.
+    by_metric = grouped((first_seeds[model] for model in styles), _followed_metric)
+    figure, panels = style.panels(
+        f"Quality against training time on {data}", len(by_metric), 2, 3.6
+    )
+    for axes, (metric, cells) in zip(panels, by_metric.items(), strict=True):
+        for cell in cells:
+            axes.plot(cell.plot["seconds"], cell.plot["recall"], **styles[cell.model])
+        _scale_time(axes, [second for cell in cells for second in cell.plot["seconds"]])
+        axes.set(xlabel="Training seconds", ylabel=f"Validation {metric.capitalize()}")
+        axes.grid(True)
+    style.legend(figure, styles)
+    caption = "Recall on validation users during training, for one seed. Scoring is not timed."
+    return Picture("training time", caption, style.png(figure))
+
+
+def _followed_metric(record: Record) -> str:
+    """A cell's curve follows Recall at its first K."""
+    return next((m.metric for m in record.measures if m.metric.startswith("recall@")), "recall")
+
+
+def _scale_time(axes: Axes, seconds: list[float]) -> None:
     if 0 < 20 * min(seconds) < max(seconds):
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(LogLocator())
         axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
         axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.set(xlabel="Training seconds", ylabel="Validation Recall")
-    axes.grid(True)
-    style.legend(figure, styles)
-    caption = "Recall on validation users during training, for one seed. Scoring is not timed."
-    return Picture("training time", caption, style.png(figure))

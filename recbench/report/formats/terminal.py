@@ -1,10 +1,12 @@
 """A leaderboard on a terminal. A table that is too wide goes on below, and no number is cut."""
 
+import re
 from collections.abc import Iterator
 
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -13,20 +15,24 @@ from recbench.report.table import Entry, Table, grouped
 
 GAP = 2
 WIDEST_LABEL = 24
+LEADING_ZERO = re.compile(r"(?<!\d)0(?=\.)")
 
 
 def show(board: Leaderboard, console: Console) -> None:
     console.print(Text(one_line(board.title), "bold"))
     tables = [table for table in board.tables if table.main]
     for table in tables:
-        console.print(Text(f"\n{one_line(table.title)}", "bold cyan"))
         for part in _parts(table, console.width):
+            console.print(Text(f"\n{one_line(table.title)}", "bold cyan"))
             console.print(part)
         for note in table.notes:
             console.print(Text(one_line(note), "yellow"))
-    console.print()
+    footer = RichTable.grid(padding=(0, 1))
+    footer.add_column()
+    footer.add_column(overflow="fold")
     for note in board.footer:
-        console.print(Text(one_line(note), "dim"))
+        footer.add_row("-", Text(one_line(note)), style="dim")
+    console.print(Padding(footer, (1, 0), expand=False))
 
 
 def _parts(table: Table, width: int) -> Iterator[RichTable]:
@@ -55,13 +61,14 @@ def _parts(table: Table, width: int) -> Iterator[RichTable]:
 
 
 def _share_out(table: Table, widths: list[int], room: int) -> list[list[int]]:
-    """The columns in runs that fit, keeping those of one metric together where possible."""
+    """The columns in runs that fit, keeping a metric's together, and the timings, if possible."""
 
     def fits(positions: list[int]) -> bool:
         return sum(widths[at] + GAP for at in positions) <= room
 
+    kinds = ["timing" if column.kind.timing else column.metric for column in table.columns]
     runs: list[list[int]] = [[]]
-    for alike in grouped(range(len(widths)), lambda at: table.columns[at].metric).values():
+    for alike in grouped(range(len(widths)), kinds.__getitem__).values():
         for block in [alike] if fits(alike) else [[at] for at in alike]:
             if runs[-1] and not fits(runs[-1] + block):
                 runs.append([])
@@ -74,5 +81,7 @@ def _entry(entry: Entry) -> Text:
     text = Text()
     text.append(entry.text + entry.marks, "bold green" if entry.best else "")
     if entry.detail and (entry.kind.ranked or len(entry.values) < entry.seeds):
-        text.append("\n" + entry.detail.replace(", ", ",").replace(" (", "\n("), "dim")
+        # An interval sets its column's width, so it is written as tightly as it can be read.
+        detail = LEADING_ZERO.sub("", entry.detail) if entry.interval else entry.detail
+        text.append("\n" + detail.replace(", ", ",").replace(" (", "\n("), "dim")
     return text
