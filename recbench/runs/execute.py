@@ -97,9 +97,10 @@ def _finish(study: PlannedStudy) -> Run:
 
     run = Run(study.info, [study.records[job.key] for job in study.jobs])
     with suppress(RecbenchError):
-        # A command that changed nothing, as by adding --quiet, leaves the one that did the work.
+        # A repeat that changed nothing leaves the command, versions and hardware that did the work.
         stored = study.folder.read()
-        credited = Run(run.info.model_copy(update={"command": stored.info.command}), run.records)
+        origin = stored.info.model_dump(include={"command", "versions", "hardware"})
+        credited = Run(run.info.model_copy(update=origin), run.records)
         run = credited if credited == stored else run
     study.folder.write(run)
     write_outputs(run, study.folder.path)

@@ -61,13 +61,15 @@ def test_a_suite_saved_on_windows_reads_the_same(tmp_path):
     assert read_suite(tmp_path / "windows.toml") == read_suite(tmp_path / "plain.toml")
 
 
-def test_a_dry_run_lists_what_is_left_and_a_repeat_runs_nothing(lab, cli):
+def test_a_dry_run_lists_what_is_left_and_a_repeat_runs_nothing(lab, cli, monkeypatch):
     whole = lab.suite.read_text()
     assert cli("run", lab.suite, "--dry-run").out.endswith("8 cells: 0 done, 8 to do.\n")
     assert not (lab.folder / "results").exists()
     lab.suite.write_text(whole.rpartition("[[study]]")[0].replace("seeds = 4", "seeds = 2"))
     assert cli("run", lab.suite).status == 0
     first = contents(lab.folder / "results")
+    monkeypatch.setattr("recbench.runs.study.hardware", lambda runtime: {"cpu": "Another"})
+    monkeypatch.setattr("recbench.runs.study.versions", lambda: {"torch": "99"})
     assert cli("run", lab.suite, "--quiet").status == 0
     assert contents(lab.folder / "results") == first
     assert lab.lines("fits") == ["0", "1"]
