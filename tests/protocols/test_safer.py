@@ -3,10 +3,13 @@ import sys
 import time
 import tracemalloc
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.sparse import random_array
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from recbench import registry
 from recbench.data.interactions import HeldOut
@@ -14,6 +17,8 @@ from recbench.protocols import safer
 from recbench.recommenders.ials import Ials
 from recbench.runtime import Runtime
 from recbench.store.run_folder import RunFolder
+
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 DEMO = ("safer", "--data", "demo", "--threads", "1")
 
@@ -53,6 +58,7 @@ def test_a_model_gives_the_same_alone_in_a_new_process_as_after_others(cli, tmp_
     after = quality(tmp_path / "after").query("model == 'safer2:epochs=3'")
     first, second = (after[after.seed == seed].value.tolist() for seed in (0, 1))
     assert quality(tmp_path / "alone").value.tolist() == first != second
+    assert {path.stem for path in tmp_path.glob("alone/*.png")} == {"tail", "training-time"}
 
 
 def test_users_without_targets_are_counted_and_left_out(cli, tmp_path):
@@ -117,6 +123,21 @@ def test_the_curve_never_comes_from_a_fit_that_saw_its_targets(cli, monkeypatch,
     monkeypatch.setattr(safer, "timed_fit", spy)
     assert cli("safer", "--data", tmp_path, "--models", "popularity").status == 0
     assert fits == [(180, True), (200, False)]
+
+
+def test_solver_and_blas_threads_do_not_multiply(cli, monkeypatch):
+    seen, timed_fit = [], safer.timed_fit
+
+    def spy(*arguments):
+        blas = {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+        seen.append((blas, numba.get_num_threads(), torch.get_num_threads()))
+        return timed_fit(*arguments)
+
+    monkeypatch.setattr(safer, "timed_fit", spy)
+    with threadpool_limits(4, "blas"):
+        assert cli("safer", "--data", "demo", "--models", "ials:epochs=1").status == 0
+    cores = Runtime.choose("cpu").threads
+    assert seen == [({1}, cores, cores)]
 
 
 def test_checkpoints_are_few_and_off_the_clock(monkeypatch):

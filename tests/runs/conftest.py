@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from recbench import registry
+from recbench.report import figures
 from recbench.report.glossary import describe
 
 SUITE = """
@@ -32,11 +33,15 @@ methods = ["ddu", "pru", "margin"]
 """
 
 # A recommender that logs each fit, and on request ends its process or waits to be killed.
+# Its file also turns off the figures, which these tests never look at.
 PROBE = """
 import os, pathlib, signal, time
 import numpy as np
 import recbench
 from recbench.recommenders.base import Recommender
+from recbench.report import figures
+
+figures.draw = lambda run: []
 
 class Probe(Recommender):
     def fit(self, matrix, seed, runtime):
@@ -126,6 +131,7 @@ class Lab:
 def lab(tmp_path, monkeypatch):
     monkeypatch.setenv("PROBE_NOTES", str(tmp_path))
     monkeypatch.setattr(registry, "_ADDED", {})
+    monkeypatch.setattr(figures, "draw", figures.draw)  # restored after the probe replaces it
     lab = Lab(tmp_path)
     yield lab
     lab.close()
