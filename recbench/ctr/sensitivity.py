@@ -5,36 +5,60 @@ import torch
 from torch import Tensor
 
 from recbench.ctr import kernels
-from recbench.ctr.embedding import Embedding
 from recbench.ctr.kernels import as_array
 from recbench.ctr.mlp import Mlp
-from recbench.ctr.network import Network, Output
+from recbench.ctr.network import Network
 
 
-def output_and_slopes(network: Network, ids: Tensor) -> tuple[Output, Tensor]:
-    """Also the logit's gradient in each field's embedding, as rows by fields × dim."""
-    embedding, body = network.embedding, network.body
-    joined, sums, shallow = embedding(ids)
-    if isinstance(body, Mlp) and not body.has_batch_norm:
-        activations = body.activations(joined)
-        output = network.read_out(activations[-1], shallow)
-        slopes = body.pull_back(activations, network.head.weight[0])
-    else:
-        with torch.enable_grad():
-            logit, features = network.read_out(body(joined.requires_grad_()), shallow)
-            (slopes,) = torch.autograd.grad(logit.sum(), joined)
-        output = Output(logit.detach(), features.detach())
-    if embedding.has_fm:
-        slopes.sub_(joined.detach()).unflatten(1, (-1, embedding.dim)).add_(sums[:, None])
-    return output, slopes
+class Sensitivity:
+    """One batch's forward pass, and its logits' gradient through the body."""
 
+    def __init__(self, network: Network, ids: Tensor) -> None:
+        self.embedding, self.ids, body = network.embedding, ids, network.body
+        joined, self.sums, self.shallow = self.embedding(ids)
+        if isinstance(body, Mlp) and not body.has_batch_norm:
+            activations = body.activations(joined)
+            logits, features = network.read_out(activations[-1], self.shallow)
+            self.deep_slopes = body.pull_back(activations, network.head.weight[0])
+        else:
+            with torch.enable_grad():
+                logits, features = network.read_out(body(joined.requires_grad_()), self.shallow)
+                (self.deep_slopes,) = torch.autograd.grad(logits.sum(), joined)
+        self.joined, self.logits, self.features = (
+            joined.detach(),
+            logits.detach(),
+            features.detach(),
+        )
 
-def squared_slopes(embedding: Embedding, ids: Tensor, slopes: Tensor) -> tuple[Tensor, Tensor]:
-    """The squared gradient in the vector and in the weight of each column's id; 0 for padding."""
-    widths = torch.from_numpy(np.diff(embedding.columns)).to(ids.device)
-    by_column = slopes.unflatten(1, (-1, embedding.dim)).square().repeat_interleave(widths, dim=1)
-    for_weights = embedding.shares(ids).square()
-    return by_column * for_weights[..., None], for_weights
+    def slopes(self) -> Tensor:
+        """The logit's gradient in each field's embedding, as rows by fields by dim."""
+        shape = self.embedding.layout.fields, self.embedding.dim
+        deep = self.deep_slopes.unflatten(1, shape)
+        if not self.embedding.has_fm:
+            return deep
+        return deep + self.sums[:, None] - self.joined.unflatten(1, shape)
+
+    def squared_slopes(self) -> tuple[Tensor, Tensor]:
+        """The squared gradient in the vector and the weight of each column's id; 0 for padding."""
+        widths = torch.from_numpy(np.diff(self.embedding.columns)).to(self.ids.device)
+        by_column = self.slopes().square().repeat_interleave(widths, dim=1)
+        for_weights = self.embedding.shares(self.ids).square()
+        return by_column * for_weights[..., None], for_weights
+
+    def variance(self, vectors: Tensor, weights: Tensor) -> Tensor:
+        """The logit's variance, to first order, if the two tables have these variances."""
+        if not self.ids.is_cpu:
+            return self.plain_variance(vectors, weights)
+        variances = torch.empty(len(self.ids))
+        tensors = self.joined, self.sums, self.deep_slopes.contiguous(), vectors, weights, variances
+        layout = self.embedding.columns, float(self.embedding.has_fm)
+        kernels.propagate_variance(as_array(self.ids), *layout, *map(as_array, tensors))
+        return variances
+
+    def plain_variance(self, vectors: Tensor, weights: Tensor) -> Tensor:
+        for_vectors, for_weights = self.squared_slopes()
+        from_vectors = (for_vectors * vectors[self.ids]).sum((1, 2))
+        return from_vectors + (for_weights * weights[self.ids]).sum(1)
 
 
 def add_by_id(totals: Tensor, ids: Tensor, values: Tensor) -> None:
@@ -43,22 +67,3 @@ def add_by_id(totals: Tensor, ids: Tensor, values: Tensor) -> None:
         totals.index_add_(0, ids, values)
     else:
         totals.index_put_((ids,), values, accumulate=True)
-
-
-def propagate_variance(
-    embedding: Embedding, ids: Tensor, slopes: Tensor, vectors: Tensor, weights: Tensor
-) -> Tensor:
-    """The logit's variance, to first order, if the two tables have these variances."""
-    if not ids.is_cpu:
-        return propagate_variance_plainly(embedding, ids, slopes, vectors, weights)
-    variances = torch.empty(len(ids))
-    arrays = map(as_array, (slopes.contiguous(), vectors, weights, variances))
-    kernels.propagate_variance(as_array(ids), embedding.columns, *arrays)
-    return variances
-
-
-def propagate_variance_plainly(
-    embedding: Embedding, ids: Tensor, slopes: Tensor, vectors: Tensor, weights: Tensor
-) -> Tensor:
-    for_vectors, for_weights = squared_slopes(embedding, ids, slopes)
-    return (for_vectors * vectors[ids]).sum((1, 2)) + (for_weights * weights[ids]).sum(1)

@@ -1,4 +1,4 @@
-"""A Gaussian per class over features, accumulated batch by batch in float64."""
+"""A Gaussian for each of two classes over features, accumulated batch by batch in float64."""
 
 import math
 
@@ -41,7 +41,7 @@ def fit_mixture(classes: list[Moments], ridge: float, notes: list[str]) -> State
             f"Over {MOST_DEAD_FEATURES:.0%} of the features are constant, so the density rests on "
             "few. A lower learning rate keeps more alive."
         )
-    whiteners, log_scales = [], []
+    factors, log_scales = [], []
     for moments in classes:
         covariance = moments.scatter / max(moments.count - 1, 1)
         if moments.count <= len(covariance):
@@ -49,26 +49,31 @@ def fit_mixture(classes: list[Moments], ridge: float, notes: list[str]) -> State
                 "A class had fewer rows than features, so the ridge decides much of its density."
             )
         factor = _cholesky(covariance, ridge, notes)
-        whiteners.append(torch.linalg.inv(factor))
+        factors.append(factor)
         log_volume = factor.diagonal().log().sum() + len(factor) / 2 * math.log(2 * math.pi)
         log_scales.append(math.log(moments.count / total) - log_volume)
-    # Centring before the float32 product keeps a large mean from cancelling the digits away.
-    centre = sum(moments.mean * moments.count for moments in classes) / total
-    shifts = [w @ (centre - moments.mean) for w, moments in zip(whiteners, classes, strict=True)]
+    # One basis makes the first covariance the identity and the second diagonal, so that scoring
+    # takes one product for both classes.
+    whiten_first = torch.linalg.inv(factors[0])
+    axes, spreads, _ = torch.linalg.svd(whiten_first @ factors[1])
+    whitener = axes.T @ whiten_first
     return {
-        "centre": torch.as_tensor(centre).float(),
-        "whiteners": torch.cat(whiteners).float(),
-        "shifts": torch.cat(shifts).float(),
+        "centre": classes[0].mean.float(),
+        "whitener": whitener.float().contiguous(),
+        "second_centre": (whitener @ (classes[1].mean - classes[0].mean)).float(),
+        "second_spreads": spreads.float(),
         "log_scales": torch.stack(log_scales),
     }
 
 
 def log_density(state: State, features: Tensor) -> Tensor:
-    """log Σ_c π_c N(h; μ_c, Σ_c), by one product that whitens for all classes at once."""
-    whitened = linear(features - state["centre"], state["whiteners"], state["shifts"])
-    by_class = whitened.unflatten(1, (len(state["log_scales"]), -1))
-    distances = torch.linalg.vector_norm(by_class, dim=2).double()
-    return (state["log_scales"] - distances.square() / 2).logsumexp(1)
+    """log Σ_c π_c N(h; μ_c, Σ_c)."""
+    # Centring before the float32 product keeps a large mean from cancelling the digits away.
+    whitened = linear(features - state["centre"], state["whitener"])
+    to_first = torch.linalg.vector_norm(whitened, dim=1)
+    whitened.sub_(state["second_centre"]).div_(state["second_spreads"])
+    distances = torch.stack([to_first, torch.linalg.vector_norm(whitened, dim=1)]).double()
+    return torch.logaddexp(*(state["log_scales"][:, None] - distances.square() / 2))
 
 
 def _cholesky(covariance: Tensor, ridge: float, notes: list[str]) -> Tensor:

@@ -4,13 +4,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from recbench.ctr.network import Network
-from recbench.ctr.sensitivity import (
-    add_by_id,
-    output_and_slopes,
-    propagate_variance,
-    squared_slopes,
-)
+from recbench.ctr.sensitivity import Sensitivity, add_by_id
 from recbench.options import Span
 from recbench.uncertainty.base import Evidence, Method, Networks, Scores, State, probability_of
 from recbench.uncertainty.posterior import curvature, logit_variance, precision_term, whitener
@@ -29,13 +23,13 @@ class Laplace(Method):
         vectors, weights = torch.zeros_like(embedding.vectors), torch.zeros_like(embedding.weights)
         last_layer = torch.zeros((), dtype=torch.float64)
         for ids, _ in evidence.train.batches():
-            (logits, features), slopes = output_and_slopes(networks[0], ids)
-            last_layer = last_layer + precision_term(logits, features)
-            bend = curvature(logits)[:, None]
-            for_vectors, for_weights = squared_slopes(embedding, ids, slopes * bend.sqrt())
+            batch = Sensitivity(networks[0], ids)
+            last_layer = last_layer + precision_term(batch.logits, batch.features)
+            bend = curvature(batch.logits)[:, None]
+            for_vectors, for_weights = batch.squared_slopes()
             # Padding adds zeros, wherever it is sent.
             places = ids.flatten().clamp(min=0).long()
-            add_by_id(vectors, places, for_vectors.flatten(0, 1))
+            add_by_id(vectors, places, for_vectors.mul_(bend[..., None]).flatten(0, 1))
             add_by_id(weights, places, (for_weights * bend).flatten())
         prior = self.prior or evidence.prior_precision or 1.0
         return {
@@ -45,12 +39,10 @@ class Laplace(Method):
         }
 
     def score(self, networks: Networks, state: State, inputs: Tensor) -> Scores:
-        logits, variance = logit_and_variance(networks[0], state, inputs)
-        return Scores(probability_of(logits), variance)
+        batch = Sensitivity(networks[0], inputs)
+        return Scores(probability_of(batch.logits), posterior_variance(batch, state))
 
 
-def logit_and_variance(network: Network, state: State, ids: Tensor) -> tuple[Tensor, Tensor]:
-    (logits, features), slopes = output_and_slopes(network, ids)
-    tables = state["vector_variances"], state["weight_variances"]
-    from_embeddings = propagate_variance(network.embedding, ids, slopes, *tables)
-    return logits, from_embeddings + logit_variance(state["whitener"], features)
+def posterior_variance(batch: Sensitivity, state: State) -> Tensor:
+    from_embeddings = batch.variance(state["vector_variances"], state["weight_variances"])
+    return from_embeddings + logit_variance(state["whitener"], batch.features)

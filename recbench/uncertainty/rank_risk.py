@@ -6,12 +6,12 @@ from pydantic import Field
 from torch import Tensor
 
 from recbench.ctr.network import Network
-from recbench.ctr.sensitivity import add_by_id
+from recbench.ctr.sensitivity import Sensitivity, add_by_id
 from recbench.errors import RecbenchError
 from recbench.metrics.clicks import auc
 from recbench.options import Span
 from recbench.uncertainty.base import Evidence, Networks, Scores, State, probability_of
-from recbench.uncertainty.laplace import Laplace, logit_and_variance
+from recbench.uncertainty.laplace import Laplace, posterior_variance
 from recbench.uncertainty.posterior import curvature
 
 CALIBRATION_ROWS = 200_000
@@ -85,10 +85,10 @@ def _residuals(network: Network, evidence: Evidence) -> State:
 
 
 def _signals(network: Network, state: State, ids: Tensor) -> Tensor:
-    logits, variance = logit_and_variance(network, state, ids)
-    shallow = network.embedding(ids).shallow
-    residual = state["residuals"][ids] @ state["column_shares"]
-    return torch.stack([logits, variance.log(), shallow, residual], dim=1)
+    batch = Sensitivity(network, ids)
+    doubt = posterior_variance(batch, state).log()
+    residual = state["residuals"].take(ids.long()) @ state["column_shares"]
+    return torch.stack([batch.logits, doubt, batch.shallow, residual], dim=1)
 
 
 def _with_interaction(signals: Tensor, centre: Tensor) -> Tensor:

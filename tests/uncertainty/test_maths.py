@@ -80,7 +80,7 @@ def test_relevant_rows_are_those_of_the_lowest_component():
 
 
 def test_pru_with_one_component_is_ddu():
-    ddu, same, pru = (fitted(name).state["shifts"] for name in ("ddu", "pru:m=1", "pru"))
+    ddu, same, pru = (fitted(name).state["centre"] for name in ("ddu", "pru:m=1", "pru"))
     assert torch.equal(ddu, same)
     assert not torch.equal(ddu, pru)
 
