@@ -16,5 +16,5 @@ lint: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[tune,cluster,dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[tune,cluster,dev]'
 	touch $@

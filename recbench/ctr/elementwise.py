@@ -9,7 +9,8 @@ from numba import prange
 from torch import Tensor
 
 from recbench.ctr.kernels import as_array, kernel
-from recbench.ctr.lanes import LANES, fill, load, store
+from recbench.ctr.lanes import fill, load, store
+from recbench.simd import LANES
 
 # cos(2πt) as a polynomial in t², lowest power first: good to 1e-6 for |t| <= 1/2.
 COSINE_SERIES = np.array([(-4 * math.pi**2) ** n / math.factorial(2 * n) for n in range(10)])

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from numba import njit, prange
 
-from recbench.ctr.lanes import LANES, fill, load, prefetch, sqrt, store, total
+from recbench.ctr.lanes import fill, load, prefetch, sqrt, store
+from recbench.simd import LANES, total
 
 AHEAD = 8  # rows between asking for a cache line and using it
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -64,7 +65,7 @@ def look_up(
 def gather_gradients(
     ids: np.ndarray,
     columns: np.ndarray,
-    order: np.ndarray,
+    fields_of: np.ndarray,
     pairwise: float,
     joined: np.ndarray,
     sums: np.ndarray,
@@ -81,38 +82,39 @@ def gather_gradients(
     Fields share no ids, so threads that take whole fields need no locks.
     """
     dim = sums.shape[1]
-    for turn in prange(len(order)):
-        field = order[turn]
-        first, free = columns[field], next_slot[field]
+    for thread in prange(len(fields_of)):
         for row in range(len(ids)):
-            if row + AHEAD < len(ids):
-                prefetch(slot_of, ids[row + AHEAD, first])
-            end = first + 1
-            while end < columns[field + 1] and ids[row, end] >= 0:
-                end += 1
-            share = np.float32(1) / np.float32(end - first)
-            for column in range(first, end):
-                id_ = ids[row, column]
-                slot = slot_of[id_]
-                if slot < first_slot[field]:
-                    slot = slot_of[id_] = free
-                    touched[slot] = id_
-                    free += 1
-                for at in range(0, dim, LANES):
-                    place, count = field * dim + at, dim - at
-                    others = load(sums, row, at, count) - load(joined, row, place, count)
-                    gradient = load(joined_gradient, row, place, count)
-                    gradient = gradient + others * fill(pairwise * shallow_gradient[row])
-                    so_far = load(gradients, slot, at, count)
-                    store(gradients, slot, at, count, so_far + gradient * fill(share))
-                gradients[slot, dim] += shallow_gradient[row] * share
-                gradients[slot, dim + 1] += 1
-        next_slot[field] = free
+            for field in fields_of[thread]:
+                if field < 0:
+                    break
+                first = columns[field]
+                if row + AHEAD < len(ids):
+                    prefetch(slot_of, ids[row + AHEAD, first])
+                end = first + 1
+                while end < columns[field + 1] and ids[row, end] >= 0:
+                    end += 1
+                share = np.float32(1) / np.float32(end - first)
+                for column in range(first, end):
+                    id_ = ids[row, column]
+                    slot = slot_of[id_]
+                    if slot < 0:
+                        slot = slot_of[id_] = next_slot[field, 0]
+                        touched[slot] = id_
+                        next_slot[field, 0] += 1
+                    for at in range(0, dim, LANES):
+                        place, count = field * dim + at, dim - at
+                        others = load(sums, row, at, count) - load(joined, row, place, count)
+                        gradient = load(joined_gradient, row, place, count)
+                        gradient = gradient + others * fill(pairwise * shallow_gradient[row])
+                        so_far = load(gradients, slot, at, count)
+                        store(gradients, slot, at, count, so_far + gradient * fill(share))
+                    gradients[slot, dim] += shallow_gradient[row] * share
+                    gradients[slot, dim + 1] += 1
 
 
 @kernel
 def update_touched(
-    order: np.ndarray,
+    fields_of: np.ndarray,
     slot_of: np.ndarray,
     first_slot: np.ndarray,
     next_slot: np.ndarray,
@@ -127,10 +129,13 @@ def update_touched(
 ) -> None:
     """One Adam step on the ids that have a slot, which it then frees."""
     dim = vectors.shape[1]
-    for turn in prange(len(order)):
-        field = order[turn]
-        for slot in range(first_slot[field], next_slot[field]):
-            if slot + AHEAD < next_slot[field]:
+    fields = fields_of.reshape(-1)
+    for turn in prange(len(fields)):
+        field = fields[turn]
+        if field < 0:
+            continue
+        for slot in range(first_slot[field], next_slot[field, 0]):
+            if slot + AHEAD < next_slot[field, 0]:
                 coming = touched[slot + AHEAD]
                 prefetch(vectors, coming)
                 prefetch(weights, coming)
@@ -157,14 +162,17 @@ def update_touched(
             weights[id_] -= step_size * moments[id_, -2] / (np.sqrt(moments[id_, -1]) + EPSILON)
             gradients[slot, dim] = gradients[slot, dim + 1] = 0
             slot_of[id_] = -1
-        next_slot[field] = first_slot[field]
+        next_slot[field, 0] = first_slot[field]
 
 
 @kernel
 def propagate_variance(
     ids: np.ndarray,
     columns: np.ndarray,
-    slopes: np.ndarray,
+    pairwise: float,
+    joined: np.ndarray,
+    sums: np.ndarray,
+    deep_slopes: np.ndarray,
     vector_variances: np.ndarray,
     weight_variances: np.ndarray,
     variances: np.ndarray,
@@ -172,6 +180,10 @@ def propagate_variance(
     """Each row's logit variance, given independent variances of the ids' vectors and weights."""
     dim = vector_variances.shape[1]
     for row in prange(len(ids)):
+        if row + AHEAD < len(ids):
+            for column in range(ids.shape[1]):
+                prefetch(vector_variances, ids[row + AHEAD, column])
+                prefetch(weight_variances, ids[row + AHEAD, column])
         from_vectors, from_weights = fill(0), np.float32(0)
         for field in range(len(columns) - 1):
             first = columns[field]
@@ -182,7 +194,10 @@ def propagate_variance(
             for column in range(first, end):
                 from_weights += share * share * weight_variances[ids[row, column]]
                 for at in range(0, dim, LANES):
-                    slope = fill(share) * load(slopes, row, field * dim + at, dim - at)
-                    variance = load(vector_variances, ids[row, column], at, dim - at)
+                    place, count = field * dim + at, dim - at
+                    others = load(sums, row, at, count) - load(joined, row, place, count)
+                    slope = load(deep_slopes, row, place, count) + fill(pairwise) * others
+                    slope = fill(share) * slope
+                    variance = load(vector_variances, ids[row, column], at, count)
                     from_vectors = from_vectors + slope * slope * variance
         variances[row] = total(from_vectors) + from_weights

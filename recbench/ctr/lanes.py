@@ -1,148 +1,125 @@
-"""Sixteen float32 lanes as a Numba value.
+"""Vectors of 16 floats for rows of any length, stored as float32 or bfloat16."""
 
-Left to itself, LLVM does not vectorise loops as short as one embedding. It lowers these
-operations to whatever vector instructions the CPU has.
-"""
-
-import operator
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic
 
-LANES = 16
+from recbench.simd import LANES, Vector, registers
 
-_I32 = ir.IntType(32)
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_WORDS = ir.VectorType(_I32, LANES)
+_LANES = Vector(LANES)
+_INT = ir.IntType(32)
+_FLOATS = _LANES.chunk_type
+_WORDS = ir.VectorType(_INT, LANES)
 _HALF_WORDS = ir.VectorType(ir.IntType(16), LANES)
 
 
-class _Lanes(types.Type):
-    pass
-
-
-_lanes = _Lanes("Lanes")
-
-
-@register_model(_Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
-
-
-def _call(builder: Any, name: str, returns: Any, *arguments: Any, **flags: Any) -> Any:
+def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(returns, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(builder.module, signature, name)
-    return builder.call(function, arguments, **flags)
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _repeat(builder: Any, scalar: Any, vector: Any) -> Any:
-    single = builder.insert_element(vector(None), scalar, _I32(0))
-    return builder.shuffle_vector(single, single, _WORDS(None))
+def _access(
+    context: Any, builder: Any, signature: Any, args: Any, whole: Callable, partial: Callable
+) -> None:
+    """For (matrix, row, column, count): `whole(pointer)`, or `partial(pointer, mask, suffix)`.
 
-
-def _access(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any, str]:
-    """The pointer, the mask and LLVM's type suffix for (matrix, row, column, count, ...)."""
-    matrix = context.make_array(signature.args[0])(context, builder, arguments[0])
+    A masked store is slow to read back, so masks are kept for the end of a row.
+    """
+    matrix = context.make_array(signature.args[0])(context, builder, args[0])
     row, column, count = (
-        context.cast(builder, arguments[i], signature.args[i], types.intp) for i in (1, 2, 3)
+        context.cast(builder, args[i], signature.args[i], types.intp) for i in (1, 2, 3)
     )
     offset = builder.add(builder.mul(row, builder.extract_value(matrix.shape, 1)), column)
-    is_float = signature.args[0].dtype == types.float32
-    vector = _FLOATS if is_float else _HALF_WORDS
-    pointer = builder.bitcast(builder.gep(matrix.data, [offset]), vector.as_pointer())
-    limit = _repeat(builder, builder.trunc(count, _I32), _WORDS)
-    mask = builder.icmp_signed("<", _WORDS(list(range(LANES))), limit)
-    return pointer, mask, f"v{LANES}{'f32' if is_float else 'i16'}.p0"
+    stored = _stored_type(signature.args[0])
+    pointer = builder.bitcast(builder.gep(matrix.data, [offset]), stored.as_pointer())
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), True) as (yes, no):
+        with yes:
+            whole(pointer)
+        with no:
+            (limit,) = registers(context, builder, count, types.intp, _LANES)
+            mask = builder.fcmp_ordered("<", _FLOATS(list(map(float, range(LANES)))), limit)
+            partial(pointer, mask, f"v{LANES}{'f32' if stored == _FLOATS else 'i16'}.p0")
+
+
+def _stored_type(matrix: Any) -> ir.VectorType:
+    return _FLOATS if matrix.dtype == types.float32 else _HALF_WORDS
 
 
 @intrinsic
 def load(typing: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
     """Up to `count` entries of a C-ordered matrix, then zeros. int16 entries are bfloat16."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer, mask, suffix = _access(context, builder, signature, arguments)
-        vector = _FLOATS if matrix.dtype == types.float32 else _HALF_WORDS
-        name = f"llvm.masked.load.{suffix}"
-        loaded = _call(builder, name, vector, pointer, _I32(1), mask, vector(None))
-        if vector is _FLOATS:
-            return loaded
-        widened = builder.shl(builder.zext(loaded, _WORDS), _WORDS([16] * LANES))
-        return builder.bitcast(widened, _FLOATS)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = _stored_type(matrix)
+        result = cgutils.alloca_once(builder, stored)
 
-    return _lanes(matrix, row, column, count), generate
+        def whole(pointer: Any) -> None:
+            builder.store(builder.load(pointer, align=1), result)
 
+        def partial(pointer: Any, mask: Any, suffix: str) -> None:
+            arguments = pointer, _INT(1), mask, stored(None)
+            builder.store(_call(builder, f"llvm.masked.load.{suffix}", stored, *arguments), result)
 
-@intrinsic
-def store(typing: Any, matrix: Any, row: Any, column: Any, count: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, mask, suffix = _access(context, builder, signature, arguments)
-        stored = arguments[4]
-        if matrix.dtype != types.float32:
-            rounded = builder.add(builder.bitcast(stored, _WORDS), _WORDS([0x8000] * LANES))
-            stored = builder.trunc(builder.lshr(rounded, _WORDS([16] * LANES)), _HALF_WORDS)
-        _call(builder, f"llvm.masked.store.{suffix}", ir.VoidType(), stored, pointer, _I32(1), mask)
+        _access(context, builder, signature, args, whole, partial)
+        loaded = builder.load(result)
+        if stored != _FLOATS:
+            widened = builder.shl(builder.zext(loaded, _WORDS), _WORDS([16] * LANES))
+            loaded = builder.bitcast(widened, _FLOATS)
+        return cgutils.pack_array(builder, [loaded])
 
-    return types.void(matrix, row, column, count, value), generate
+    return _LANES(matrix, row, column, count), emit
 
 
 @intrinsic
-def prefetch(typing: Any, matrix: Any, row: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = context.make_array(matrix)(context, builder, arguments[0])
-        index = context.cast(builder, arguments[1], row, types.intp)
-        offset = builder.mul(index, builder.extract_value(array.strides, 0))
-        address = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+def store(typing: Any, matrix: Any, row: Any, column: Any, count: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        value = builder.extract_value(args[4], 0)
+        if _stored_type(matrix) != _FLOATS:
+            rounded = builder.add(builder.bitcast(value, _WORDS), _WORDS([0x8000] * LANES))
+            value = builder.trunc(builder.lshr(rounded, _WORDS([16] * LANES)), _HALF_WORDS)
 
-    return types.void(matrix, row), generate
+        def whole(pointer: Any) -> None:
+            builder.store(value, pointer, align=1)
+
+        def partial(pointer: Any, mask: Any, suffix: str) -> None:
+            name = f"llvm.masked.store.{suffix}"
+            _call(builder, name, ir.VoidType(), value, pointer, _INT(1), mask)
+
+        _access(context, builder, signature, args, whole, partial)
+
+    return types.void(matrix, row, column, count, vector), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, row: Any) -> Any:
+    """Start bringing `array[row]` into the cache. The row need not exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        fields = context.make_array(array)(context, builder, args[0])
+        index = context.cast(builder, args[1], row, types.intp)
+        offset = builder.mul(index, builder.extract_value(fields.strides, 0))
+        address = builder.gep(builder.bitcast(fields.data, cgutils.voidptr_t), [offset])
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+
+    return types.void(array, row), emit
 
 
 @intrinsic
 def fill(typing: Any, number: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _repeat(builder, context.cast(builder, arguments[0], number, types.float32), _FLOATS)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.pack_array(builder, registers(context, builder, args[0], number, _LANES))
 
-    return _lanes(number), generate
-
-
-@intrinsic
-def total(typing: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        name, zero = f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType()(0)
-        return _call(builder, name, ir.FloatType(), zero, arguments[0], fastmath=("reassoc",))
-
-    return types.float32(value), generate
+    return _LANES(number), emit
 
 
 @intrinsic
-def sqrt(typing: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _call(builder, f"llvm.sqrt.v{LANES}f32", _FLOATS, arguments[0])
+def sqrt(typing: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        root = _call(builder, f"llvm.sqrt.v{LANES}f32", _FLOATS, builder.extract_value(args[0], 0))
+        return cgutils.pack_array(builder, [root])
 
-    return _lanes(value), generate
-
-
-def _define(symbol: Callable, instruction: str) -> None:
-    @intrinsic
-    def apply(typing: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments, flags=("contract",))
-
-        return _lanes(left, right), generate
-
-    @overload(symbol, inline="always")
-    def on_lanes(left, right):  # type: ignore[no-untyped-def]
-        if left == _lanes and right == _lanes:
-            return lambda left, right: apply(left, right)
-        return None
-
-
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+    return _LANES(vector), emit

@@ -69,20 +69,23 @@ class FusedLazyAdam(LazyAdam):
         self._slots = (
             np.full(layout.size, -1, np.int32),
             first_slot,
-            first_slot.copy(),
+            np.repeat(first_slot[:, None], 8, axis=1),  # a cache line for each field's counter
             np.zeros(room.sum(), np.int32),
             np.zeros((room.sum(), embedding.dim + 2), np.float32),
         )
-        # Threads take runs of fields, so deal the costly ones out among the runs.
+        # Fields are dealt out to the threads, costliest first; -1 pads the last hands.
         threads, by_cost = torch.get_num_threads(), np.argsort(-room, kind="stable")
-        self._order = np.concatenate([by_cost[thread::threads] for thread in range(threads)])
+        dealt = np.append(by_cost, np.full(-len(room) % threads, -1))
+        self._fields_of = dealt.reshape(-1, threads).T.copy()
 
     def add(self, ids: Tensor, embedded: Embedded, gradients: tuple[Tensor, Tensor]) -> None:
         arrays = (as_array(t.contiguous()) for t in (embedded.joined, embedded.sums, *gradients))
         columns, has_fm = self.embedding.columns, np.float32(self.embedding.has_fm)
-        kernels.gather_gradients(as_array(ids), columns, self._order, has_fm, *arrays, *self._slots)
+        kernels.gather_gradients(
+            as_array(ids), columns, self._fields_of, has_fm, *arrays, *self._slots
+        )
 
     def _update(self, step_size: float, batch: int) -> None:
         tables = self.embedding.vectors, self.embedding.weights, self.moments, self.decay
         arrays = map(as_array, tables)
-        kernels.update_touched(self._order, *self._slots, *arrays, 1 / batch, step_size)
+        kernels.update_touched(self._fields_of, *self._slots, *arrays, 1 / batch, step_size)

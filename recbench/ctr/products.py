@@ -6,7 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from recbench.runtime import processor
+
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
+# On Intel's own CPUs MKL is the faster, since it multiplies transposed matrices without a copy.
+PREFERS_ONEDNN = HAS_ONEDNN and "Intel" not in processor()
 SMALLEST_FOR_ONEDNN = 2**22  # multiplications; below this, setting up costs more than it saves
 
 
@@ -14,7 +18,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     """`torch.nn.functional.linear` for matrices, in the precision of `inputs`."""
     weight, bias = weight.to(inputs.dtype), None if bias is None else bias.to(inputs.dtype)
     is_large = len(inputs) * weight.numel() >= SMALLEST_FOR_ONEDNN
-    if HAS_ONEDNN and is_large and inputs.is_cpu and inputs.dtype == torch.float32:
+    if PREFERS_ONEDNN and is_large and inputs.is_cpu and inputs.dtype == torch.float32:
         return _OneDnnLinear.apply(inputs, weight, bias)
     return functional.linear(inputs, weight, bias)
 

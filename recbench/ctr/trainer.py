@@ -62,7 +62,8 @@ class Trainer:
         on_cpu = runtime.device == "cpu"
         self.sparse = FusedLazyAdam(*table, self.batch) if on_cpu else LazyAdam(*table)
         in_pieces = on_cpu and not backbone.following(recipe).batch_norm
-        self.piece_rows = PIECE_ROWS if in_pieces else self.batch
+        piece_rows = PIECE_ROWS // 2 if recipe.random_features else PIECE_ROWS  # those are wide
+        self.piece_rows = piece_rows if in_pieces else self.batch
 
     def fit(self, valid: Rows, *seeds: int) -> History:
         """When validation stalls, go on from the best epoch at a tenth of the rate; when it

@@ -1,15 +1,13 @@
 """The software and hardware behind a run, for run.json."""
 
 import platform
-import re
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import psutil
 
-from recbench.runtime import Runtime, usable_cores
+from recbench.runtime import Runtime, processor, usable_cores
 from recbench.version import VERSION
 
 PACKAGES = ("torch", "numba", "numpy", "scipy", "scikit-learn", "pyarrow")
@@ -24,7 +22,7 @@ def versions() -> dict[str, str]:
 def hardware(runtime: Runtime) -> dict[str, Any]:
     described = {
         "system": f"{platform.system()} {platform.machine()}",
-        "cpu": _processor(),
+        "cpu": processor(),
         "cores": usable_cores(),
         "memory_gb": round(psutil.virtual_memory().total / 2**30),
     }
@@ -33,9 +31,3 @@ def hardware(runtime: Runtime) -> dict[str, Any]:
 
         described["gpu"] = torch.cuda.get_device_name()
     return described
-
-
-def _processor() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    return named[1] if named else platform.processor()

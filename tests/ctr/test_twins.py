@@ -8,19 +8,15 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from recbench.ctr import products
 from recbench.ctr.backbone import Recipe
 from recbench.ctr.deepfm import DeepFM
 from recbench.ctr.elementwise import project, scaled_cosine, where_active
 from recbench.ctr.embedding import Embedding
 from recbench.ctr.lazy_adam import FusedLazyAdam, LazyAdam
 from recbench.ctr.mlp import Layer, Mlp
-from recbench.ctr.products import linear
 from recbench.ctr.regularisers import capped, features_and_penalty
-from recbench.ctr.sensitivity import (
-    output_and_slopes,
-    propagate_variance,
-    propagate_variance_plainly,
-)
+from recbench.ctr.sensitivity import Sensitivity
 
 
 def random_embedding(layout, dim, has_fm):
@@ -83,9 +79,11 @@ def test_lazy_adam_is_adam_with_l2_when_a_batch_is_all_the_rows(layout, make_ids
     assert_close(embedding.vectors[counts > 0], tables[0][counts > 0], atol=1e-3, rtol=0)
 
 
-def test_large_products_and_their_gradients():
+@pytest.mark.skipif(not products.HAS_ONEDNN, reason="this torch has no oneDNN")
+def test_large_products_and_their_gradients(monkeypatch):
+    monkeypatch.setattr(products, "PREFERS_ONEDNN", True)
     tensors = [torch.randn(shape, requires_grad=True) for shape in [(700, 90), (80, 90), (80,)]]
-    results = [function(*tensors) for function in (linear, torch.nn.functional.linear)]
+    results = [function(*tensors) for function in (products.linear, torch.nn.functional.linear)]
     gradients = [torch.autograd.grad(result.sin().sum(), tensors) for result in results]
     assert_close(*results, atol=1e-4, rtol=1e-4)
     assert_close(*gradients, atol=1e-2, rtol=1e-3)
@@ -144,10 +142,10 @@ def test_slopes_and_variance(layout, make_ids, batch_norm):
     fields = embedding(ids).joined.unflatten(1, (3, 5)).requires_grad_()
     logits = network(embedding.combine(fields, torch.zeros(25))).logit
     with torch.no_grad():
-        _, slopes = output_and_slopes(network, ids)
-    assert_close(slopes, torch.autograd.grad(logits.sum(), fields)[0].flatten(1))
-    arguments = embedding, ids, slopes, torch.rand(layout.size, 5), torch.rand(layout.size)
-    assert_close(propagate_variance(*arguments), propagate_variance_plainly(*arguments))
+        batch = Sensitivity(network, ids)
+    assert_close(batch.slopes(), torch.autograd.grad(logits.sum(), fields)[0])
+    tables = torch.rand(layout.size, 5), torch.rand(layout.size)
+    assert_close(batch.variance(*tables), batch.plain_variance(*tables))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

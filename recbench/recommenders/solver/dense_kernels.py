@@ -8,7 +8,7 @@ from typing import Any
 
 from numba import njit, prange
 
-from recbench.recommenders.solver.simd import INNER, element, floats_in, load, store, total, zeros
+from recbench.simd import INNER, element, floats_in, load, store, total, zeros
 
 BLOCK_ROWS = 48
 

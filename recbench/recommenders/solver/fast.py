@@ -11,8 +11,8 @@ from torch import Tensor
 
 from recbench.recommenders.solver import dense_kernels
 from recbench.recommenders.solver.problem import Pattern, RowProblem, Solver
-from recbench.recommenders.solver.simd import LANES, compiled_length
 from recbench.recommenders.solver.sparse_kernel import solve_rows
+from recbench.simd import LANES, compiled_length
 
 ROW_COST_IN_ENTRIES = 16
 SPANS_PER_THREAD = 32

@@ -16,7 +16,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from recbench.recommenders.solver.simd import LANES
+from recbench.simd import LANES
 
 
 class Pattern:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numba import njit, prange
 
-from recbench.recommenders.solver.simd import (
+from recbench.simd import (
     INNER,
     LANES,
     element,

@@ -52,7 +52,7 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(_INT, len(lanes))(lanes))
 
 
-def _chunks(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> list[Any]:
+def registers(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> list[Any]:
     """The registers of a vector, or of a number repeated to its length."""
     if isinstance(kind, Vector):
         return cgutils.unpack_tuple(builder, value, vector.chunks)
@@ -85,7 +85,7 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
     @lower_builtin(operation, types.Number, Vector)
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         left, right = (
-            _chunks(context, builder, value, kind, signature.return_type)
+            registers(context, builder, value, kind, signature.return_type)
             for value, kind in zip(args, signature.args, strict=True)
         )
         apply = getattr(builder, instruction)
