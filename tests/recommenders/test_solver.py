@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from recbench.recommenders.solver.exact import ExactSolver
 from recbench.recommenders.solver.fast import FastSolver
 from recbench.recommenders.solver.problem import Pattern, RowProblem, padded
+from recbench.runtime import Runtime
 
 ROWS, COLUMNS = 51, 50
 
@@ -102,6 +103,17 @@ def test_rotation_makes_the_gramian_diagonal_and_keeps_scores(solver, dim):
     solver.rotate(x, basis, spectrum)
     close(y @ x.T, scores)
     close(solver.gramian(x, problem.column_weight), torch.diag(spectrum))
+
+
+def test_a_long_gramian_is_right_and_the_same_on_any_threads():
+    generator = torch.Generator().manual_seed(0)
+    x, weights = torch.randn(2_500, 32, generator=generator), torch.rand(2_500, generator=generator)
+    gramians = []
+    for threads in (1, 2):
+        with Runtime("cpu", threads).applied():
+            gramians.append(FastSolver(steps=3).gramian(x, weights))
+    close(gramians[0] / len(x), x.T @ (weights[:, None] * x) / len(x))
+    assert torch.equal(*gramians)
 
 
 def test_three_steps_are_those_of_the_textbook():

@@ -79,12 +79,10 @@ def _rotate(
 def add_gramians(
     width: Any, tile: Any, bounds: Any, x: Any, weights: Any, gramians: Any, blocks: Any
 ) -> None:
-    """Add the upper triangle of Σ weight x xᵀ, over each thread's rows, to its own matrix."""
-    for thread in prange(len(blocks)):
-        start, end = bounds[thread], bounds[thread + 1]
-        _add_gramian(
-            width, tile, x[start:end], weights[start:end], gramians[thread], blocks[thread]
-        )
+    """Add the upper triangle of Σ weight x xᵀ, over each part's rows, to its own matrix."""
+    for part in prange(len(blocks)):
+        start, end = bounds[part], bounds[part + 1]
+        _add_gramian(width, tile, x[start:end], weights[start:end], gramians[part], blocks[part])
 
 
 @njit(cache=True, parallel=True)

@@ -16,6 +16,7 @@ from recbench.simd import LANES, compiled_length
 
 ROW_COST_IN_ENTRIES = 16
 SPANS_PER_THREAD = 32
+FEWEST_ROWS_A_PART, MOST_PARTS = 512, 64
 
 
 class FastSolver(Solver):
@@ -28,17 +29,20 @@ class FastSolver(Solver):
 
     def gramian(self, x: Tensor, weights: Tensor) -> Tensor:
         width = x.shape[1]
-        parts = _aligned(self.threads, width, width)
-        dense_kernels.add_gramians(
-            *_lengths(width), self._bounds(x), x.numpy(), weights.numpy(), parts, self._blocks(x)
-        )
+        # Cut by size and not by threads, so that the rounding is the same on any number of them:
+        # CVaR-MF's weights of 0 or 1 would turn the smallest difference into another model.
+        fitting = len(x) // max(FEWEST_ROWS_A_PART, 4 * width)
+        count = min(2 ** max(fitting, 1).bit_length() // 2, MOST_PARTS)
+        parts = _aligned(count, width, width)
+        arrays = x.numpy(), weights.numpy(), parts, _blocks(x, count)
+        dense_kernels.add_gramians(*_lengths(width), _bounds(x, count), *arrays)
         upper = parts.sum(axis=0)
         return torch.from_numpy(np.where(_below_diagonal(width), upper.T, upper))
 
     def rotate(self, x: Tensor, basis: Tensor, spectrum: Tensor) -> Tensor:
         energy = np.empty(len(x), np.float32)
-        arrays = x.numpy(), basis.numpy(), spectrum.numpy(), energy, self._blocks(x)
-        dense_kernels.rotate(*_lengths(x.shape[1]), self._bounds(x), *arrays)
+        arrays = x.numpy(), basis.numpy(), spectrum.numpy(), energy, _blocks(x, self.threads)
+        dense_kernels.rotate(*_lengths(x.shape[1]), _bounds(x, self.threads), *arrays)
         return torch.from_numpy(energy)
 
     def solve(
@@ -84,7 +88,8 @@ class FastSolver(Solver):
         if (len(y), len(x)) != pattern.shape or x.shape[1] != width or width % LANES:
             raise ValueError(f"Factors {y.shape} and {x.shape} do not fit {pattern.shape}.")
         room = (pattern.longest // LANES + 2) * LANES
-        sums = np.zeros((self.threads, 0 if column_errors is None else len(x)), np.float32)
+        # In float64, so that how the threads share the rows does not show in float32.
+        sums = np.zeros((self.threads, 0 if column_errors is None else len(x)))
         solve_rows(
             compiled_length(width),
             self._shares(pattern),
@@ -105,7 +110,7 @@ class FastSolver(Solver):
             _aligned(self.threads, 4, room),
         )
         if column_errors is not None:
-            sums.sum(axis=0, out=column_errors.numpy())
+            column_errors.numpy()[:] = sums.sum(axis=0)
 
     def _any_problem(self, pattern: Pattern) -> RowProblem:
         rows, columns = (self.full(length, 1) for length in pattern.shape)
@@ -121,11 +126,13 @@ class FastSolver(Solver):
             self._spans[pattern] = spans.swapaxes(0, 1).copy()
         return self._spans[pattern]
 
-    def _bounds(self, x: Tensor) -> np.ndarray:
-        return np.arange(self.threads + 1) * len(x) // self.threads
 
-    def _blocks(self, x: Tensor) -> np.ndarray:
-        return _aligned(self.threads, dense_kernels.BLOCK_ROWS, x.shape[1])
+def _bounds(x: Tensor, parts: int) -> np.ndarray:
+    return np.arange(parts + 1) * len(x) // parts
+
+
+def _blocks(x: Tensor, parts: int) -> np.ndarray:
+    return _aligned(parts, dense_kernels.BLOCK_ROWS, x.shape[1])
 
 
 def _aligned(*shape: int) -> np.ndarray:
