@@ -28,9 +28,9 @@ from recbench.protocols.safer import evaluate
 from recbench.runs.provenance import hardware
 from recbench.runtime import Runtime
 
-TURNS, EPOCHS_PER_TURN = 4, 4
+TURNS, EPOCHS_PER_TURN = 8, 4
 MOST_USERS = 5_000
-SECONDS_FOR_IDLE_THREADS_TO_SLEEP = 0.05
+SECONDS_FOR_IDLE_THREADS_TO_SLEEP = 0.25
 
 
 def timed(epoch: Any) -> Iterator[float]:
@@ -113,8 +113,9 @@ def compare(matrix: csr_array, users: HeldOut, dim: int, runtime: Runtime) -> di
         "implicit": Implicit(ials.model, matrix, runtime.threads),
     }
     seconds: dict[str, list[float]] = {name: [] for name in contestants}
-    for _ in range(TURNS):
-        for name, contestant in contestants.items():
+    for turn in range(TURNS):
+        # There and back, so that no contestant always follows the same one.
+        for name, contestant in list(contestants.items())[:: (-1) ** turn]:
             time.sleep(SECONDS_FOR_IDLE_THREADS_TO_SLEEP)
             seconds[name] += contestant.turn()
     epoch = {name: median(times) for name, times in seconds.items()}

@@ -22,6 +22,7 @@ from recbench import registry
 from recbench.ctr.backbone import Recipe, has_bf16
 from recbench.ctr.examples import id_batches
 from recbench.ctr.products import linear
+from recbench.ctr.regularisers import capped
 from recbench.ctr.trainer import PIECE_ROWS, Trainer, initial_network
 from recbench.data.clicks import load_clicks
 from recbench.data.encoder import Encoder, Rows
@@ -33,7 +34,7 @@ from recbench.uncertainty.pru import Pru
 from recbench.uncertainty.training import evidence_of
 
 BATCH = 20_480
-SCORED_ROWS = 10 * BATCH
+SCORED_ROWS, SCORING_ROUNDS = 3 * BATCH, 25
 Work = dict[str, Callable[[], object]]
 
 
@@ -69,6 +70,11 @@ def trainer(train: Rows, precision: str, recipe: Recipe, runtime: Runtime) -> Tr
     return Trainer(initial_network(backbone, recipe, train, 0), backbone, recipe, train, runtime)
 
 
+def one_epoch(trainer: Trainer) -> None:
+    with capped(trainer.network.body, trainer.recipe.cap):
+        trainer.run_epoch(1, np.random.default_rng(0))
+
+
 def training(train: Rows, peer: FuxiDeepFM, runtime: Runtime) -> tuple[Work, list[Trainer]]:
     work: Work = {
         f"FuxiCTR, {workers} loader workers": partial(
@@ -81,7 +87,7 @@ def training(train: Rows, peer: FuxiDeepFM, runtime: Runtime) -> tuple[Work, lis
         trainers = [trainer(train, precision, r, runtime) for r in (Recipe(), *Pru().recipes())]
         for name, each in zip(("recbench", "recbench regularised"), trainers, strict=True):
             each.step(torch.from_numpy(train.ids(np.arange(BATCH))), torch.zeros(BATCH))  # warm-up
-            work[f"{name}, {precision}"] = partial(each.run_epoch, 1, np.random.default_rng(0))
+            work[f"{name}, {precision}"] = partial(one_epoch, each)
         inputs = train.encoder.layout.fields * DIM
         work[f"products alone, {precision}"] = products_alone(len(train), inputs, dtype)
     return work, trainers
@@ -129,7 +135,7 @@ def main() -> None:
         print(tabulate(rows, headers, "github", ("", ",.0f", ".1f")), end="\n\n")
 
         with torch.no_grad():
-            seconds = median_seconds(scoring(train, peer, *trainers), 2 * arguments.rounds + 1)
+            seconds = median_seconds(scoring(train, peer, *trainers), SCORING_ROUNDS)
         forward = seconds["recbench forward"]
         rows = [(name, 1e6 * took / SCORED_ROWS, took / forward) for name, took in seconds.items()]
         print(tabulate(rows, ("scoring", "ms per 1,000 rows", "× forward"), "github", ".2f"))
