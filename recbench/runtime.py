@@ -14,6 +14,9 @@ import psutil
 from recbench.errors import RecbenchError, unknown
 
 DEVICES = ("auto", "cpu", "cuda")
+# glibc hands freed memory back to the system, to be faulted in again for every batch, unless it
+# has seen a block this large freed. Blocks past 32 MiB do not count.
+KEPT_BY_MALLOC = 31 * 2**20
 
 
 def usable_cores() -> int:
@@ -53,14 +56,20 @@ class Runtime:
         # torch first, so that Numba joins its OpenMP pool instead of starting a second one.
         import torch  # isort: skip
         import numba
-        from threadpoolctl import threadpool_limits
+        from threadpoolctl import ThreadpoolController
 
         before = torch.get_num_threads(), numba.get_num_threads()
         numba.set_num_threads(min(self.threads, numba.config.NUMBA_NUM_THREADS))
         torch.set_num_threads(self.threads)
+        torch.empty(KEPT_BY_MALLOC, dtype=torch.uint8)
+        pools = ThreadpoolController()
+        # Numba turns nested teams on. With the system's OpenMP, which a package imported before
+        # torch may have loaded, each of MKL's vector functions then starts new threads.
+        for library in pools.select(prefix="libgomp").lib_controllers:
+            library.dynlib.omp_set_max_active_levels(1)
         try:
             # NumPy's BLAS has a pool of its own, whose idle threads would spin beside the others.
-            with threadpool_limits({"blas": 1, "openmp": self.threads}):
+            with pools.limit(limits={"blas": 1, "openmp": self.threads}):
                 yield
         finally:
             torch.set_num_threads(before[0])
