@@ -8,6 +8,7 @@ from recbench.ctr.lanes import fill, load, prefetch, sqrt, store
 from recbench.simd import LANES, total
 
 AHEAD = 8  # rows between asking for a cache line and using it
+TILE_ROWS = 128  # taken a field at a time, while their cache lines stay near
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 kernel = njit(cache=True, parallel=True, error_model="numpy")
@@ -76,22 +77,25 @@ def gather_gradients(
     next_slot: np.ndarray,
     touched: np.ndarray,
     gradients: np.ndarray,
+    tallies: np.ndarray,
 ) -> None:
-    """Add each id's gradient to its slot: its vector's, its weight's, then its occurrences.
+    """Add to each id's slot its vector's gradient; and tally its weight's, and its occurrences.
 
     Fields share no ids, so threads that take whole fields need no locks.
     """
     dim = sums.shape[1]
     for thread in prange(len(fields_of)):
-        for row in range(len(ids)):
-            for field in fields_of[thread]:
-                if field < 0:
-                    break
-                first = columns[field]
+        for tile in range(-(-len(ids) // TILE_ROWS) * fields_of.shape[1]):
+            block, turn = divmod(tile, fields_of.shape[1])
+            field = fields_of[thread, turn]
+            if field < 0:
+                continue
+            first, last = columns[field], columns[field + 1]
+            for row in range(block * TILE_ROWS, min((block + 1) * TILE_ROWS, len(ids))):
                 if row + AHEAD < len(ids):
                     prefetch(slot_of, ids[row + AHEAD, first])
                 end = first + 1
-                while end < columns[field + 1] and ids[row, end] >= 0:
+                while end < last and ids[row, end] >= 0:
                     end += 1
                 share = np.float32(1) / np.float32(end - first)
                 for column in range(first, end):
@@ -108,8 +112,8 @@ def gather_gradients(
                         gradient = gradient + others * fill(pairwise * shallow_gradient[row])
                         so_far = load(gradients, slot, at, count)
                         store(gradients, slot, at, count, so_far + gradient * fill(share))
-                    gradients[slot, dim] += shallow_gradient[row] * share
-                    gradients[slot, dim + 1] += 1
+                    tallies[slot, 0] += shallow_gradient[row] * share
+                    tallies[slot, 1] += 1
 
 
 @kernel
@@ -120,6 +124,7 @@ def update_touched(
     next_slot: np.ndarray,
     touched: np.ndarray,
     gradients: np.ndarray,
+    tallies: np.ndarray,
     vectors: np.ndarray,
     weights: np.ndarray,
     moments: np.ndarray,
@@ -143,7 +148,7 @@ def update_touched(
                 for line in range(0, moments.shape[1] + LANES - 1, LANES):
                     prefetch(moments.reshape(-1), coming * moments.shape[1] + line)
             id_ = touched[slot]
-            penalty = decay[id_] * gradients[slot, dim + 1] * batch_share
+            penalty = decay[id_] * tallies[slot, 1] * batch_share
             for at in range(0, dim, LANES):
                 count = dim - at
                 value = load(vectors, id_, at, count)
@@ -156,11 +161,11 @@ def update_touched(
                 store(moments, id_, dim + at, count, square)
                 store(vectors, id_, at, count, value - step)
                 store(gradients, slot, at, count, fill(0))
-            slope = gradients[slot, dim] + penalty * weights[id_]
+            slope = tallies[slot, 0] + penalty * weights[id_]
             moments[id_, -2] = BETA1 * moments[id_, -2] + (1 - BETA1) * slope
             moments[id_, -1] = BETA2 * moments[id_, -1] + (1 - BETA2) * slope * slope
             weights[id_] -= step_size * moments[id_, -2] / (np.sqrt(moments[id_, -1]) + EPSILON)
-            gradients[slot, dim] = gradients[slot, dim + 1] = 0
+            tallies[slot, 0] = tallies[slot, 1] = 0
             slot_of[id_] = -1
         next_slot[field, 0] = first_slot[field]
 

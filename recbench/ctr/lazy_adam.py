@@ -71,7 +71,8 @@ class FusedLazyAdam(LazyAdam):
             first_slot,
             np.repeat(first_slot[:, None], 8, axis=1),  # a cache line for each field's counter
             np.zeros(room.sum(), np.int32),
-            np.zeros((room.sum(), embedding.dim + 2), np.float32),
+            torch.zeros(room.sum(), embedding.dim).numpy(),  # torch starts it on a cache line
+            np.zeros((room.sum(), 2), np.float32),
         )
         # Fields are dealt out to the threads, costliest first; -1 pads the last hands.
         threads, by_cost = torch.get_num_threads(), np.argsort(-room, kind="stable")
