@@ -35,6 +35,7 @@ class FuxiDeepFM(BaseModel):
             features, verbose=0, model_root=str(folder), metrics=["AUC"], embedding_regularizer=l2
         )
         self.folder = folder
+        Path(self.model_dir).mkdir(parents=True, exist_ok=True)  # FuxiCTR's logger would make it
         self.embedding = FeatureEmbedding(features, DIM)
         self.fm = FactorizationMachine(features)
         self.mlp = MLP_Block(
