@@ -48,6 +48,12 @@ class Holdout:
                     "For your own file, name the column with --time."
                 )
             latest = np.asarray(table.times > np.quantile(table.times, 1 - self.share))
+            if not latest.any():
+                raise RecbenchError(
+                    f"--holdout {self.text} cannot split {table.info.name}: "
+                    f"{np.mean(table.times == table.times.max()):.0%} of its rows share the "
+                    "latest time. Hold out more than that, or a column's values instead."
+                )
             return latest, f"the latest {100 * self.share:g}% of rows"
         field = table.field(self.column or "")
         if field.kind == "number":

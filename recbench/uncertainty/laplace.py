@@ -4,6 +4,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from recbench.ctr.network import Network
 from recbench.ctr.sensitivity import Sensitivity, add_by_id
 from recbench.options import Span
 from recbench.uncertainty.base import Evidence, Method, Networks, Scores, State, probability_of
@@ -19,30 +20,44 @@ class Laplace(Method):
     """Prior precision of the last layer's weights."""
 
     def fit(self, networks: Networks, evidence: Evidence) -> State:
-        embedding = networks[0].embedding
-        vectors, weights = torch.zeros_like(embedding.vectors), torch.zeros_like(embedding.weights)
+        embeddings = EmbeddingCurvature(networks[0])
         last_layer = torch.zeros((), dtype=torch.float64)
         for ids, _ in evidence.train.batches():
             batch = Sensitivity(networks[0], ids)
+            embeddings.add(batch)
             last_layer = last_layer + precision_term(batch.logits, batch.features)
-            bend = curvature(batch.logits)[:, None]
-            for_vectors, for_weights = batch.squared_slopes()
-            # Padding adds zeros, wherever it is sent.
-            places = ids.flatten().clamp(min=0).long()
-            add_by_id(vectors, places, for_vectors.mul_(bend[..., None]).flatten(0, 1))
-            add_by_id(weights, places, (for_weights * bend).flatten())
-        prior = self.prior or evidence.prior_precision or 1.0
-        return {
-            "vector_variances": 1 / (vectors + prior),
-            "weight_variances": 1 / (weights + prior),
-            "whitener": whitener(last_layer, self.ridge),
-        }
+        state = embeddings.variances(self.prior or evidence.prior_precision)
+        return state | {"whitener": whitener(last_layer, self.ridge)}
 
     def score(self, networks: Networks, state: State, inputs: Tensor) -> Scores:
         batch = Sensitivity(networks[0], inputs)
-        return Scores(probability_of(batch.logits), posterior_variance(batch, state))
+        from_last_layer = logit_variance(state["whitener"], batch.features)
+        variance = embedding_variance(batch, state) + from_last_layer
+        return Scores(probability_of(batch.logits), variance)
 
 
-def posterior_variance(batch: Sensitivity, state: State) -> Tensor:
-    from_embeddings = batch.variance(state["vector_variances"], state["weight_variances"])
-    return from_embeddings + logit_variance(state["whitener"], batch.features)
+class EmbeddingCurvature:
+    """The Gauss-Newton diagonal for every id's vector and weight, summed over batches."""
+
+    def __init__(self, network: Network) -> None:
+        self.vectors = torch.zeros_like(network.embedding.vectors)
+        self.weights = torch.zeros_like(network.embedding.weights)
+
+    def add(self, batch: Sensitivity) -> None:
+        bend = curvature(batch.logits)[:, None]
+        for_vectors, for_weights = batch.squared_slopes()
+        # Padding adds zeros, wherever it is sent.
+        places = batch.ids.flatten().clamp(min=0).long()
+        add_by_id(self.vectors, places, for_vectors.mul_(bend[..., None]).flatten(0, 1))
+        add_by_id(self.weights, places, (for_weights * bend).flatten())
+
+    def variances(self, prior: float) -> State:
+        prior = prior or 1.0  # a network trained without L2 implies none
+        return {
+            "vector_variances": 1 / (self.vectors + prior),
+            "weight_variances": 1 / (self.weights + prior),
+        }
+
+
+def embedding_variance(batch: Sensitivity, state: State) -> Tensor:
+    return batch.variance(state["vector_variances"], state["weight_variances"])

@@ -10,8 +10,8 @@ from recbench.ctr.sensitivity import Sensitivity, add_by_id
 from recbench.errors import RecbenchError
 from recbench.metrics.clicks import auc
 from recbench.options import Span
-from recbench.uncertainty.base import Evidence, Networks, Scores, State, probability_of
-from recbench.uncertainty.laplace import Laplace, posterior_variance
+from recbench.uncertainty.base import Evidence, Method, Networks, Scores, State, probability_of
+from recbench.uncertainty.laplace import EmbeddingCurvature, embedding_variance
 from recbench.uncertainty.posterior import curvature
 
 CALIBRATION_ROWS = 200_000
@@ -20,9 +20,11 @@ RESIDUAL_DAMPING = 5.0
 LOGIT_FREEDOM = 30.0  # scales the logit up, so that shrinkage all but spares its coefficient
 
 
-class RankRisk(Laplace):
-    search_space = Laplace.search_space | {"shrinkage": Span(1.0, 1e4)}
+class RankRisk(Method):
+    search_space = {"prior": Span(0.01, 1000.0), "shrinkage": Span(1.0, 1e4)}  # noqa: RUF012
 
+    prior: float | None = Field(None, gt=0)
+    """Prior precision of an embedding. By default the one that training's L2 amounts to."""
     shrinkage: float = Field(100.0, gt=0)
     """L2 weight on the calibration's corrections. A very large one leaves a score-only rule."""
 
@@ -30,7 +32,7 @@ class RankRisk(Laplace):
         valid = evidence.valid.sample(CALIBRATION_ROWS, evidence.seed)
         if valid.labels.min() == valid.labels.max():
             raise RecbenchError("rank-risk needs clicks and non-clicks among the validation rows.")
-        state = super().fit(networks, evidence) | _residuals(networks[0], evidence)
+        state = _tables(networks[0], evidence, self.prior or evidence.prior_precision)
         signals = torch.cat([_signals(networks[0], state, ids) for ids, _ in valid.batches()])
         state["centre"] = signals.mean(0)
         known = _with_interaction(signals, state["centre"]).cpu().numpy()
@@ -67,18 +69,20 @@ def costs(scores: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
     return {"knots": knots, "costs": np.column_stack(by_label)}
 
 
-def _residuals(network: Network, evidence: Evidence) -> State:
-    """The Newton step that each id's training rows still ask of the logit."""
-    weights = network.embedding.weights
+def _tables(network: Network, evidence: Evidence, prior: float) -> State:
+    """Each id's variances, and the Newton step that its training rows still ask of the logit."""
+    weights, embeddings = network.embedding.weights, EmbeddingCurvature(network)
     # The extra last entry is where padding points.
     pull, stiffness = weights.new_zeros(2, len(weights) + 1)
     for ids, labels in evidence.train.batches():
-        logits, places = network(ids).logit, (ids.flatten() % len(pull)).long()
+        batch = Sensitivity(network, ids)
+        embeddings.add(batch)
+        logits, places = batch.logits, (ids.flatten() % len(pull)).long()
         add_by_id(pull, places, (labels - logits.sigmoid()).repeat_interleave(ids.shape[1]))
         add_by_id(stiffness, places, curvature(logits).repeat_interleave(ids.shape[1]))
     pull[-1] = 0
     widths = np.diff(network.embedding.columns)
-    return {
+    return embeddings.variances(prior) | {
         "residuals": pull / (stiffness + RESIDUAL_DAMPING),
         "column_shares": weights.new_tensor(np.repeat(1 / widths, widths)),
     }
@@ -86,7 +90,7 @@ def _residuals(network: Network, evidence: Evidence) -> State:
 
 def _signals(network: Network, state: State, ids: Tensor) -> Tensor:
     batch = Sensitivity(network, ids)
-    doubt = posterior_variance(batch, state).log()
+    doubt = embedding_variance(batch, state).log()
     residual = state["residuals"].take(ids.long()) @ state["column_shares"]
     return torch.stack([batch.logits, doubt, batch.shallow, residual], dim=1)
 

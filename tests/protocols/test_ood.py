@@ -67,7 +67,12 @@ def test_three_variants_that_the_rows_reproduce(run, tmp_path):
 
 
 def test_no_scored_row_reaches_training_a_vocabulary_or_a_fit(run, log, tmp_path):
-    flags = "--holdout", "genre:1", "--methods", "pru,sngp:features=32,count,laplace,rank-risk"
+    flags = (
+        "--holdout",
+        "genre:1",
+        "--methods",
+        "pru,sngp:features=32,count,laplace,rank-risk,novelty",
+    )
     run(*flags)
     before = pd.read_parquet(tmp_path / "out/rows").set_index(["method", "variant", "row"])
     scored = before.index.unique("row")
@@ -97,6 +102,12 @@ def test_no_scored_row_reaches_training_a_vocabulary_or_a_fit(run, log, tmp_path
 def test_holdouts_that_cannot_work_are_refused(run, holdout, message):
     done = run("--holdout", holdout)
     assert done.status == 2 and message in done.err
+
+
+def test_a_latest_time_that_most_rows_share_is_named(run, log):
+    days = np.minimum(log.index, 500)
+    done = run("--holdout", "time:0.1", "--time", "day", frame=log.assign(day=days))
+    assert done.status == 2 and "75% of its rows share the latest time" in done.err
 
 
 def test_without_an_item_column_the_matched_variant_is_left_out(run, log, tmp_path):

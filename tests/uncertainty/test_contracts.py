@@ -34,6 +34,10 @@ class TestRankRisk(MethodContract):
     component = "rank-risk"
 
 
+class TestNovelty(MethodContract):
+    component = "novelty"
+
+
 class TestRandom(MethodContract):
     component = "random"
 

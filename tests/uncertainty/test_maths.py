@@ -1,7 +1,7 @@
 """Each method against its definition."""
 
 from collections import Counter
-from itertools import permutations
+from itertools import pairwise, permutations
 
 import numpy as np
 import pytest
@@ -17,6 +17,7 @@ from recbench.testing.clicks import SMALL, MethodContract, demo_rows
 from recbench.uncertainty.badge import seed_centres
 from recbench.uncertainty.base import Predictor
 from recbench.uncertainty.gaussians import Moments, fit_mixture, log_density
+from recbench.uncertainty.novelty import surprises
 from recbench.uncertainty.posterior import logit_variance, whitener
 from recbench.uncertainty.pru import lowest_component
 from recbench.uncertainty.rank_risk import costs
@@ -167,6 +168,25 @@ def test_rank_risks_costs_are_what_dropping_a_row_does_to_auc():
         gain = auc(np.delete(labels, row), np.delete(scores, row)) - auc(labels, scores)
         cost = np.interp(scores[row], table["knots"], table["costs"][:, 1 - labels[row]])
         assert cost == pytest.approx(3000 * gain, abs=0.02)
+
+
+def test_a_surprise_is_how_seldom_a_left_out_id_is_as_rare():
+    ids = np.random.default_rng(0).zipf(1.5, 400) % 50 + 1
+    counts = np.bincount(ids, minlength=51)
+    left_out = np.array([np.count_nonzero(np.delete(ids, n) == id_) for n, id_ in enumerate(ids)])
+    chances = [(np.count_nonzero(left_out <= count) + 1) / 401 for count in counts]
+    assert surprises(torch.tensor(counts).float()).numpy() == pytest.approx(-np.log(chances))
+
+
+def test_novelty_sums_the_rarest_token_of_each_field():
+    predictor, ids = fitted("novelty"), batches(2)[0][:200]
+    table, columns = predictor.state["surprises"], predictor.networks[0].embedding.layout.columns
+    assert (ids < 0).any()
+    expected = [
+        sum(max(float(table[i]) for i in row[a:b] if i >= 0) for a, b in pairwise(columns))
+        for row in ids
+    ]
+    assert predictor.predict([ids])[1] == pytest.approx(expected)
 
 
 def test_mostly_dead_features_draw_a_note():
