@@ -54,6 +54,14 @@ class Embedding(nn.Module):
         fields = self.sum_by_field(shares[..., None] * vectors)
         return self.combine(fields, (shares * weights).sum(1))
 
+    def linear_term(self, ids: Tensor, weights: Tensor) -> Tensor:
+        """The linear term, were these the ids' weights."""
+        if not ids.is_cpu:
+            return (self.shares(ids) * weights[ids]).sum(1)
+        terms = torch.empty(len(ids))
+        kernels.sum_field_means(as_array(ids), self.columns, as_array(weights), as_array(terms))
+        return terms
+
     def combine(self, fields: Tensor, linear: Tensor) -> Embedded:
         sums = fields.sum(1)
         fm = (sums.square().sum(1) - fields.square().sum((1, 2))) / 2

@@ -63,6 +63,20 @@ def look_up(
 
 
 @kernel
+def sum_field_means(
+    ids: np.ndarray, columns: np.ndarray, weights: np.ndarray, terms: np.ndarray
+) -> None:
+    for row in prange(len(ids)):
+        terms[row] = 0
+        for field in range(len(columns) - 1):
+            summed, end = np.float32(0), columns[field]
+            while end < columns[field + 1] and ids[row, end] >= 0:
+                summed += weights[ids[row, end]]
+                end += 1
+            terms[row] += summed / np.float32(end - columns[field])
+
+
+@kernel
 def gather_gradients(
     ids: np.ndarray,
     columns: np.ndarray,

@@ -49,12 +49,13 @@ class Holdout:
                 )
             latest = np.asarray(table.times > np.quantile(table.times, 1 - self.share))
             if not latest.any():
+                tied = np.mean(table.times == table.times.max())
                 raise RecbenchError(
-                    f"--holdout {self.text} cannot split {table.info.name}: "
-                    f"{np.mean(table.times == table.times.max()):.0%} of its rows share the "
-                    "latest time. Hold out more than that, or a column's values instead."
+                    f"--holdout {self.text} cannot split {table.info.name}: {tied:.0%} of its rows "
+                    f"share the latest time. Hold out {'more than that, or ' if tied < 1 else ''}"
+                    f"a column's rarest values, as in --holdout {table.fields[-1].name}:1%."
                 )
-            return latest, f"the latest {100 * self.share:g}% of rows"
+            return latest, f"the latest {100 * latest.mean():.3g}% of rows"
         field = table.field(self.column or "")
         if field.kind == "number":
             raise RecbenchError(f"--holdout needs a column of categories; {field.name} is numeric.")

@@ -75,7 +75,8 @@ class Active(ClickBenchmark):
         cache_bytes = self.cache_bytes(data, seeds)
         if self.retrain == "warm":
             cache_bytes *= len(self.methods) * (steps + 1)
-        return Plan([*with_random.cells(seeds), *ceilings], counts, notes, 0, cache_bytes)
+        settled = {"steps": steps, "step_size": step_size, "warm_above": split.warm_above}
+        return Plan([*with_random.cells(seeds), *ceilings], counts, notes, 0, cache_bytes, settled)
 
     def method_label(self, cell: Cell) -> str:
         return "random" if cell.task == CEILING else cell.method

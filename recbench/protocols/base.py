@@ -44,6 +44,8 @@ class Plan:
     rows_bytes: int = 0
     cache_bytes: int = 0
     """About how much disk `rows/` and the cache will take."""
+    settled: dict[str, Any] = field(default_factory=dict)
+    """As JSON, the options that were left to the data."""
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from recbench.ctr.network import Network
 from recbench.data.encoder import Rows
@@ -24,7 +25,8 @@ def feature_map(network: Network, rows: Rows, device: str) -> dict[str, list[flo
     if len(np.unique(features, axis=0)) < FEWEST_POINTS or features.shape[1] < 2:
         return {}
     tsne = TSNE(perplexity=min(30, len(sample) / 4), max_iter=500, random_state=0)
-    x, y = tsne.fit_transform(features).astype(float).round(2).T
+    with threadpool_limits(1):  # the import may have loaded pools that no limit has reached
+        x, y = tsne.fit_transform(features).astype(float).round(2).T
     return {"x": x.tolist(), "y": y.tolist(), "label": rows.labels[sample].tolist()}
 
 

@@ -49,8 +49,9 @@ class Ood(ClickBenchmark):
         return tuple(Holdout.parse(text).text for text in dict.fromkeys(texts))
 
     def plan(self, data: ClickTable, seeds: int, runtime: Runtime) -> Plan:
-        plan = Plan([], {}, [])
-        for text in self.holdout or [_default_holdout(data)]:
+        holdouts = list(self.holdout or [_default_holdout(data)])
+        plan = Plan([], {}, [], settled={"holdout": holdouts})
+        for text in holdouts:
             split = _split(data.folder, text)
             require_trainable(data, split.train, split.valid, f"the training set without {text}")
             scored = len(split.inside) + len(split.outside)

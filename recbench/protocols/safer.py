@@ -113,7 +113,7 @@ class Safer(Benchmark[Interactions]):
             for seed in range(seeds)
         ]
         rows_bytes = len(cells) * users * 16 * (1 + len(self.k))
-        return Plan(cells, data.info.counts, notes, rows_bytes)
+        return Plan(cells, data.info.counts, notes, rows_bytes, settled={"models": list(models)})
 
     def identity(self, cell: Cell, data: Interactions, runtime: Runtime) -> Any:
         # The options left open follow from the data, which is part of the key already.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from recbench.errors import RecbenchError
-from recbench.metrics.significance import LEVEL, Estimate, from_interval, over_seeds, p_value
+from recbench.metrics.significance import LEVEL, Estimate, p_value
 from recbench.report.glossary import name_of
 from recbench.report.leaderboard import Leaderboard
 from recbench.report.merge import task_of
@@ -114,13 +114,7 @@ def _p_value(new: Entry, old: Entry) -> float | None:
 
 
 def _estimate(entry: Entry, other: Entry) -> Estimate | None:
-    """From the seeds if there are enough and they vary, else from the bootstrap intervals."""
-    mean = statistics.fmean(entry.values)
-    bounds = [(m.low, m.high) for m in entry.measures if m.low is not None and m.high is not None]
-    if bounds and (len(entry.values) < SEEDS_FOR_STARS or not entry.spread):
-        return from_interval(mean, *map(statistics.fmean, zip(*bounds, strict=True)))
-    if entry.spread is not None:
-        return over_seeds(entry.values)
-    if other.spread is not None:
-        return Estimate(mean, other.spread, len(other.values) - 1)
-    return None
+    """A lone value with no interval borrows the other side's spread."""
+    if entry.estimate is None and other.spread is not None:
+        return Estimate(statistics.fmean(entry.values), other.spread, len(other.values) - 1)
+    return entry.estimate

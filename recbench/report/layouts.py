@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from recbench.errors import unknown
-from recbench.report.glossary import TEST_SETS
+from recbench.report.glossary import TEST_SETS, name_of
 from recbench.report.table import Column, Table, grouped, tabulate
 from recbench.store.records import Record, Run
 
 PAPERS_COVERAGE = 90
-COUNT_SOLVES_FROM = 0.95
+SOLVED_FROM = 0.95
 BEYOND = "beyond the paper"
 
 
@@ -73,23 +73,26 @@ def _ood(records: Sequence[Record]) -> Iterator[Table]:
 
 
 def _given_away(table: Table) -> list[str]:
-    scores = {
-        column.metric: entry.mean or 0
+    """Says when a method that only looks ids up solves the task."""
+    solved = {
+        (name_of(row.name), column.metric): entry.mean
         for row in table.rows
-        if row.name == "count"
         for column, entry in zip(table.columns, row.entries, strict=True)
+        if (entry.mean or 0) >= SOLVED_FROM
     }
-    if scores.get("auroc", 0) < COUNT_SOLVES_FROM:
-        return []
-    note = (
-        f"count alone solves this task (AUROC {scores['auroc']:.3f}): the held-out rows carry ids "
-        "that training never saw, so a look-up finds them without any model of uncertainty."
-    )
-    if scores.get("auroc_matched", 0) >= COUNT_SOLVES_FROM:
-        note += " It solves the matched variant too, where the held-out value is still unseen."
-    elif "auroc_matched" in scores:
-        note += " The matched variant, with unseen items on both sides, is the harder test."
-    return [note]
+    notes = []
+    if auroc := solved.get(("count", "auroc")):
+        notes.append(
+            f"count alone solves this task (AUROC {auroc:.3f}): the held-out rows carry ids that "
+            "training never saw, so a look-up finds them without any model of uncertainty."
+        )
+    notes += [
+        f"{name} solves the matched variant by looking ids up: both sides have new items there, "
+        "but only the OOD rows have the held-out values."
+        for name in ("count", "novelty")
+        if (name, "auroc_matched") in solved
+    ]
+    return notes
 
 
 def _active(records: Sequence[Record]) -> Iterator[Table]:

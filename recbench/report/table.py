@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TypeVar
 
-from recbench.metrics.significance import LEVEL, over_seeds, p_value
+from recbench.metrics.significance import LEVEL, Estimate, from_interval, over_seeds, p_value
 from recbench.report.glossary import Metric, describe, name_of
 from recbench.report.learning import NOT_REACHED
 from recbench.store.records import Measure, Record
@@ -82,6 +82,15 @@ class Entry:
             return None
         only = next(m for m in self.measures if m.value is not None)
         return None if only.low is None or only.high is None else (only.low, only.high)
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """From the seeds if there are enough and they vary, else from the bootstrap intervals."""
+        ends = [(m.low, m.high) for m in self.measures if m.low is not None and m.high is not None]
+        if ends and (len(self.values) < SEEDS_FOR_STARS or not self.spread):
+            low, high = map(statistics.fmean, zip(*ends, strict=True))
+            return from_interval(statistics.fmean(self.values), low, high)
+        return None if self.spread is None else over_seeds(self.values)
 
     @property
     def text(self) -> str:
@@ -214,8 +223,9 @@ def _rank(cells: list[tuple[Row, Entry]], kind: Metric) -> None:
     def beats(rivals: list[Entry]) -> bool:
         if not rivals or min(len(leader.values), len(rivals[0].values)) < SEEDS_FOR_STARS:
             return False
-        p = p_value(over_seeds(leader.values), over_seeds(rivals[0].values))
-        return score(leader) > score(rivals[0]) and p < LEVEL
+        ours, theirs = leader.estimate, rivals[0].estimate
+        assert ours and theirs
+        return score(leader) > score(rivals[0]) and p_value(ours, theirs) < LEVEL
 
     if beats([entry for row, entry in others if row.family == "paper"]):
         controls = [entry for row, entry in cells if row.family == "control"]

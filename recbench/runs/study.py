@@ -71,6 +71,7 @@ def plan_study(study: Study) -> PlannedStudy:
         command=study.command,
         options={
             **benchmark.model_dump(mode="json"),
+            **plan.settled,
             "data": study.data.model_dump(mode="json", exclude_defaults=True),
             "seeds": study.seeds,
             **asdict(runtime),

@@ -150,7 +150,9 @@ def _source(source: str, base: Path) -> str:
         return source
     for folder in filter(None, (base, data_root())):
         if (path := folder / Path(source).expanduser()).exists():
-            return str(path.resolve())
+            # By its name where that finds it, so that run.json holds no path of this machine.
+            is_named = folder != base and path.is_dir() and path.name == source
+            return source if is_named and not Path(source).exists() else str(path.resolve())
     if Path(source).suffix or Path(source).name != source:
         raise RecbenchError(f"There is no file or folder {base / source}.")
     raise unknown("data set", source, CATALOGUE)

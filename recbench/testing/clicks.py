@@ -19,6 +19,8 @@ from recbench.runtime import Runtime
 from recbench.uncertainty.base import Predictor
 from recbench.uncertainty.training import evidence_of
 
+__all__ = ["BackboneContract", "MethodContract"]
+
 SMALL = "dim=8:hidden=32x16:epochs=2:batch=512:lr=0.01"
 
 

@@ -18,6 +18,8 @@ from recbench.recommenders.base import Recommender, State
 from recbench.recommenders.top_k import top_k
 from recbench.runtime import Runtime
 
+__all__ = ["RecommenderContract"]
+
 ITEMS, TASTES = 60, 4
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from pydantic import Field
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn import functional
 
@@ -46,7 +47,11 @@ def lowest_component(losses: np.ndarray, m: int, seed: int) -> Callable[[Tensor]
     m = min(m, len(np.unique(losses)))
     if m < 2:
         return lambda values: torch.ones_like(values, dtype=torch.bool)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    # The imports may have loaded thread pools that no limit has reached.
+    with (
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        threadpool_limits(1),
+    ):
         mixture = GaussianMixture(m, covariance_type="diag", random_state=seed)
         used = np.unique(mixture.fit_predict(losses[:, None]))
     lowest = int(used[mixture.means_[used, 0].argmin()])

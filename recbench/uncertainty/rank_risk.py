@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from pydantic import Field
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from recbench.ctr.network import Network
@@ -53,7 +54,8 @@ class RankRisk(Method):
         scale = signals.std(0) + 1e-9
         scale[0] /= LOGIT_FREEDOM
         model = LogisticRegression(C=1 / self.shrinkage, solver="newton-cholesky")
-        model.fit((signals - signals.mean(0)) / scale, labels)
+        with threadpool_limits(1):  # the import may have loaded pools that no limit has reached
+            model.fit((signals - signals.mean(0)) / scale, labels)
         coefficients = model.coef_[0] / scale
         intercept = model.intercept_ - coefficients @ signals.mean(0)
         return {"coefficients": coefficients, "intercept": intercept}
@@ -80,18 +82,13 @@ def _tables(network: Network, evidence: Evidence, prior: float) -> State:
         logits, places = batch.logits, (ids.flatten() % len(pull)).long()
         add_by_id(pull, places, (labels - logits.sigmoid()).repeat_interleave(ids.shape[1]))
         add_by_id(stiffness, places, curvature(logits).repeat_interleave(ids.shape[1]))
-    pull[-1] = 0
-    widths = np.diff(network.embedding.columns)
-    return embeddings.variances(prior) | {
-        "residuals": pull / (stiffness + RESIDUAL_DAMPING),
-        "column_shares": weights.new_tensor(np.repeat(1 / widths, widths)),
-    }
+    return embeddings.variances(prior) | {"residuals": (pull / (stiffness + RESIDUAL_DAMPING))[:-1]}
 
 
 def _signals(network: Network, state: State, ids: Tensor) -> Tensor:
     batch = Sensitivity(network, ids)
     doubt = embedding_variance(batch, state).log()
-    residual = state["residuals"].take(ids.long()) @ state["column_shares"]
+    residual = network.embedding.linear_term(ids, state["residuals"])
     return torch.stack([batch.logits, doubt, batch.shallow, residual], dim=1)
 
 

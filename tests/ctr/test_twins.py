@@ -35,6 +35,12 @@ def test_look_up(layout, make_ids, dim, has_fm):
     assert_close(embedding(ids, torch.bfloat16).joined, plain.joined.bfloat16())
 
 
+def test_linear_term_of_other_weights(layout, make_ids):
+    embedding, ids, weights = Embedding(layout, 2, False), make_ids(50), torch.randn(layout.size)
+    plain = embedding.pool(ids, embedding.vectors[ids], weights[ids]).shallow
+    assert_close(embedding.linear_term(ids, weights), plain)
+
+
 def test_fm_term_is_the_sum_over_pairs_of_fields(layout, make_ids):
     embedding, ids = random_embedding(layout, 4, True), make_ids(20)
     embedding.weights.zero_()

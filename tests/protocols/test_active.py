@@ -39,6 +39,13 @@ def test_cold_items_are_tested_on_their_last_quarter():
         assert set(latest) == set(rows.index) & set(split.cold)
 
 
+def test_a_default_and_the_same_value_typed_are_one_protocol(run, cli, own, log):
+    flags = "--methods", "random", "--steps", 1
+    run(*flags, out="default")
+    run(*flags, "--step-size", 1000, "--warm-above", split_of(own, log).warm_above, out="typed")
+    assert cli("report", "typed", "--baseline", "default", "--out", "report").status == 0
+
+
 def test_a_budget_beyond_the_pool_takes_what_is_left_and_says_so(run, own, log, tmp_path):
     pool = len(split_of(own, log).pool)
     start = (pool - 250) / pool

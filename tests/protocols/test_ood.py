@@ -110,6 +110,12 @@ def test_a_latest_time_that_most_rows_share_is_named(run, log):
     assert done.status == 2 and "75% of its rows share the latest time" in done.err
 
 
+def test_a_holdout_by_tied_times_says_how_much_it_took(own, log):
+    source = own(log.assign(day=log.index // 250))[1]
+    table = load_clicks(DataSpec(source=str(source), label="label", time="day"))
+    assert Holdout.parse("time:0.2").select(table)[1] == "the latest 12.5% of rows"
+
+
 def test_without_an_item_column_the_matched_variant_is_left_out(run, log, tmp_path):
     run("--holdout", "genre:1", "--methods", "margin", frame=log.rename(columns={"item": "x"}))
     assert set(pd.read_parquet(tmp_path / "out/rows").variant) == {"clean", "noisy"}

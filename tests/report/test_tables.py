@@ -87,6 +87,20 @@ def test_a_column_of_zeros_is_not_ranked(make):
     ]
 
 
+@pytest.mark.parametrize(("control", "marks"), [(49, "*"), (20, "*†")])
+def test_values_that_no_seed_moves_are_compared_by_their_intervals(make, control, marks):
+    run = make.scores({"pru": [50] * 3, "ddu": [1, 2, 3], "count": [control] * 3}, 5)
+    assert marked(run) == {"pru": marks}
+
+
+def test_ood_says_when_novelty_solves_the_matched_variant(make):
+    run = make.ood({"pru": 0.6, "novelty": 0.99})
+    assert not leaderboard(run).tables[0].notes
+    for record in run.records:
+        record.measures[0] = record.measures[0]._replace(metric="auroc_matched")
+    assert "novelty solves the matched" in leaderboard(run).tables[0].notes[0]
+
+
 @pytest.mark.parametrize(("auroc", "said"), [(0.95, True), (0.94, False)])
 def test_ood_says_when_count_solves_the_task(make, auroc, said):
     notes = leaderboard(make.ood({"pru": 0.99, "count": auroc})).tables[0].notes

@@ -19,8 +19,12 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
-def test_shipped_suites_are_valid(path):
-    assert read_suite(path).entries
+def test_shipped_suites_are_valid(path, tmp_path, monkeypatch):
+    for folder in ("frappe-part", "ml-1m-split"):
+        (tmp_path / folder).mkdir()
+    monkeypatch.setenv("RECBENCH_DATA", str(tmp_path))
+    entries = read_suite(path).entries
+    assert entries and str(tmp_path) not in repr(entries)
 
 
 @pytest.mark.parametrize(

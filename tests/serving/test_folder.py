@@ -15,7 +15,9 @@ def contents(folder):
     return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
 
-@pytest.mark.parametrize("name", ["pru", "sngp", "count", "safer2", "ease"])
+@pytest.mark.parametrize(
+    "name", ["pru", "sngp", "count", "laplace", "rank-risk", "novelty", "safer2", "ease"]
+)
 def test_format_1_models_give_the_outputs_that_they_gave(cli, released, name):
     """Users hold such folders. If this fails, mend the code; never make the folders again."""
     if name in ("safer2", "ease"):
