@@ -1,4 +1,4 @@
-"""Matrix products. torch sends float32 ones to MKL, which is half as fast as oneDNN on AMD CPUs."""
+"""Matrix products. torch sends float32 ones to MKL, which leaves AMD's AVX-512 unused."""
 
 from typing import Any
 
@@ -9,8 +9,9 @@ from torch.nn import functional
 from recbench.runtime import processor
 
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
-# On Intel's own CPUs MKL is the faster, since it multiplies transposed matrices without a copy.
-PREFERS_ONEDNN = HAS_ONEDNN and "Intel" not in processor()
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+# Elsewhere MKL is the faster, since it multiplies transposed matrices without a copy.
+PREFERS_ONEDNN = HAS_ONEDNN and HAS_AVX512 and "Intel" not in processor()
 SMALLEST_FOR_ONEDNN = 2**22  # multiplications; below this, setting up costs more than it saves
 
 

@@ -14,6 +14,7 @@ from recbench.ctr.backbone import Backbone, Recipe
 from recbench.ctr.examples import id_batches, seeded
 from recbench.ctr.lazy_adam import FusedLazyAdam, LazyAdam
 from recbench.ctr.network import Network
+from recbench.ctr.products import HAS_AVX512
 from recbench.ctr.regularisers import capped, features_and_penalty
 from recbench.data.encoder import Rows
 from recbench.errors import DivergedError
@@ -23,7 +24,7 @@ from recbench.runtime import Runtime
 INITIAL_SPREAD = 1e-2
 SMALLEST_GAIN = 3e-4
 # A CPU takes a large batch in pieces whose activations stay in cache. The step is the same.
-PIECE_ROWS = 8192
+PIECE_ROWS = 8192 if HAS_AVX512 else 4096
 
 
 @dataclass
