@@ -18,7 +18,8 @@ from recbench.options import Component, Span
 PRIOR_PRECISION = 30
 # Up to this many rows: the learning rate and the patience. At a higher rate the smallest sets are
 # memorised within an epoch or two; with less patience the next never get past main effects.
-SCHEDULES = {40_000: (0.003, 2), 300_000: (0.01, 3), math.inf: (0.02, 1)}
+# Over the many steps of the largest, a high rate kills the hidden units.
+SCHEDULES = {40_000: (0.003, 2), 300_000: (0.01, 3), 2_000_000: (0.02, 1), math.inf: (0.001, 1)}
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Backbone(Component):
     hidden: str = Field("200x200", pattern=r"^[1-9]\d{0,3}(x[1-9]\d{0,3})*$")
     """Widths of the hidden layers."""
     lr: float | None = Field(None, gt=0)
-    """Adam's learning rate. By default it grows with the data."""
+    """Adam's learning rate. By default it depends on the data's size."""
     batch: int | None = Field(None, ge=4)
     """Rows per step. By default it grows with the data."""
     epochs: int = Field(40, ge=1)

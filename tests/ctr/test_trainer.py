@@ -82,3 +82,8 @@ def test_an_epoch_holds_every_row_once_however_it_is_chunked(rows, monkeypatch):
     expected = np.column_stack([train.ids(np.arange(len(train))), train.labels])
     assert not np.array_equal(seen, expected)
     assert sorted(map(tuple, seen)) == sorted(map(tuple, expected))
+
+
+def test_millions_of_rows_get_a_rate_that_keeps_hidden_units_alive():
+    rates = [DeepFM().resolved(rows, "cpu").lr for rows in (900_000, 2_800_000, 28_000_000)]
+    assert rates == [0.02, 0.001, 0.001]
