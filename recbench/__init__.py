@@ -12,22 +12,22 @@ from recbench.version import VERSION as __version__
 if TYPE_CHECKING:
     from recbench.api.benchmarks import active, ood, safer, selective
     from recbench.api.wrapping import Wrapped, wrap
-    from recbench.ctr.backbone import Backbone, Recipe
     from recbench.errors import RecbenchError
+    from recbench.models.click.backbone import Backbone, Recipe
+    from recbench.models.ranking.base import Recommender
     from recbench.options import Span
     from recbench.plugins import register
-    from recbench.recommenders.base import Recommender
     from recbench.runtime import Runtime
     from recbench.uncertainty.base import Evidence, Method, Scores
 
 _HOMES = {
     "api.benchmarks": ("active", "ood", "safer", "selective"),
     "api.wrapping": ("Wrapped", "wrap"),
-    "ctr.backbone": ("Backbone", "Recipe"),
+    "models.click.backbone": ("Backbone", "Recipe"),
     "errors": ("RecbenchError",),
     "options": ("Span",),
     "plugins": ("register",),
-    "recommenders.base": ("Recommender",),
+    "models.ranking.base": ("Recommender",),
     "runtime": ("Runtime",),
     "uncertainty.base": ("Evidence", "Method", "Scores"),
 }

@@ -19,9 +19,9 @@ Family = Literal["paper", "control", "beyond", "plugin"]
 
 NAME = r"[A-Za-z0-9][\w.-]*"
 BASES: dict[Kind, str] = {
-    "backbone": "recbench.ctr.backbone:Backbone",
+    "backbone": "recbench.models.click.backbone:Backbone",
     "method": "recbench.uncertainty.base:Method",
-    "recommender": "recbench.recommenders.base:Recommender",
+    "recommender": "recbench.models.ranking.base:Recommender",
 }
 
 
@@ -48,7 +48,7 @@ def _built_in(package: str, *rows: tuple[str, str, Family, str]) -> dict[str, En
 
 _ENTRIES: dict[Kind, dict[str, Entry]] = {
     "backbone": _built_in(
-        "ctr",
+        "models.click",
         ("deepfm", "deepfm:DeepFM", "paper", "Linear term, pairwise FM term and an MLP"),
         ("widedeep", "widedeep:WideDeep", "paper", "Linear term and an MLP"),
         ("dcnv2", "dcnv2:DcnV2", "beyond", "Linear term, cross layers and an MLP"),
@@ -70,7 +70,7 @@ _ENTRIES: dict[Kind, dict[str, Entry]] = {
         ("count", "controls:Count", "control", "Rarity of the row's rarest id"),
     ),
     "recommender": _built_in(
-        "recommenders",
+        "models.ranking",
         ("safer2", "safer2:Safer2", "paper", "Smoothed CVaR matrix factorisation"),
         ("safer2pp", "safer2:Safer2pp", "paper", "SAFER2, a block of coordinates at a time"),
         ("ials", "ials:Ials", "paper", "Implicit alternating least squares"),

@@ -21,10 +21,10 @@ from scipy.sparse import csr_array, csr_matrix
 from tabulate import tabulate
 
 from recbench import registry
-from recbench.data.interactions import HeldOut
-from recbench.data.interactions_loader import load_interactions
+from recbench.benchmarks.safer import evaluate
+from recbench.data.interactions.load import load_interactions
+from recbench.data.interactions.split_log import HeldOut
 from recbench.data.spec import DataSpec
-from recbench.protocols.safer import evaluate
 from recbench.runs.provenance import hardware
 from recbench.runtime import Runtime
 

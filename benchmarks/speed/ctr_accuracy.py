@@ -14,15 +14,15 @@ from fuxictr_peer import FuxiDeepFM
 from tabulate import tabulate
 
 from recbench import registry
-from recbench.ctr.backbone import Recipe
-from recbench.ctr.examples import id_batches
-from recbench.ctr.trainer import Trainer, initial_network
-from recbench.data.clicks import load_clicks
-from recbench.data.encoder import Rows
+from recbench.benchmarks.clicks import training_rows
+from recbench.data.clicks.encoder import Rows
+from recbench.data.clicks.load import load_clicks
+from recbench.data.clicks.table import TEST, TRAIN, VALID
 from recbench.data.spec import DataSpec
-from recbench.data.table import TEST, TRAIN, VALID
-from recbench.metrics.clicks import auc
-from recbench.protocols.clicks import training_rows
+from recbench.evaluation.metrics.clicks import auc
+from recbench.models.click.backbone import Recipe
+from recbench.models.click.neural.examples import id_batches
+from recbench.models.click.neural.trainer import Trainer, initial_network
 from recbench.runs.provenance import hardware
 from recbench.runtime import Runtime
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 from tabulate import tabulate
 
-from recbench.metrics.selective import Selection
+from recbench.evaluation.metrics.selective import Selection
 
 GENERATOR = Path(__file__).with_name("avazu_like.py")
 

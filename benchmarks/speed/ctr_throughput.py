@@ -19,14 +19,14 @@ from fuxictr_peer import DIM, HIDDEN, FuxiDeepFM
 from tabulate import tabulate
 
 from recbench import registry
-from recbench.ctr.backbone import Recipe, has_bf16
-from recbench.ctr.examples import id_batches
-from recbench.ctr.products import linear
-from recbench.ctr.regularisers import capped
-from recbench.ctr.trainer import PIECE_ROWS, Trainer, initial_network
-from recbench.data.clicks import load_clicks
-from recbench.data.encoder import Encoder, Rows
+from recbench.data.clicks.encoder import Encoder, Rows
+from recbench.data.clicks.load import load_clicks
 from recbench.data.spec import DataSpec
+from recbench.models.click.backbone import Recipe, has_bf16
+from recbench.models.click.neural.examples import id_batches
+from recbench.models.click.neural.products import linear
+from recbench.models.click.neural.regularisers import capped
+from recbench.models.click.neural.trainer import PIECE_ROWS, Trainer, initial_network
 from recbench.runs.provenance import hardware
 from recbench.runtime import Runtime
 from recbench.uncertainty.base import Predictor

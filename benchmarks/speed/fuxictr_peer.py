@@ -18,7 +18,7 @@ from fuxictr.pytorch.dataloaders.npz_dataloader import NpzDataLoader  # noqa: E4
 from fuxictr.pytorch.layers import FactorizationMachine, FeatureEmbedding, MLP_Block  # noqa: E402
 from fuxictr.pytorch.models import BaseModel  # noqa: E402
 
-from recbench.data.encoder import Layout, Rows  # noqa: E402
+from recbench.data.clicks.encoder import Layout, Rows  # noqa: E402
 
 DIM, HIDDEN, DROPOUT, LR = 16, [200, 200], 0.2, 1e-3
 

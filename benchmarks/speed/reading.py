@@ -13,8 +13,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from recbench.data.clicks import load_clicks
-from recbench.data.files import open_table
+from recbench.data.clicks.load import load_clicks
+from recbench.data.formats.files import open_table
 from recbench.data.spec import DataSpec
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recbench.ctr.network import Output
 from recbench.errors import RecbenchError
+from recbench.models.click.neural.network import Output
 
 SMALLEST_PROBABILITY = 1e-12
 

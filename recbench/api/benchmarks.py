@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recbench import progress
+from recbench.benchmarks.base import Benchmark
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError, unknown
 from recbench.options import Options
-from recbench.protocols.base import Benchmark
 from recbench.report.outputs import metrics_frame
 from recbench.runs.execute import describe, execute, run_serially
-from recbench.runs.study import PlannedStudy, Study, plan_study
+from recbench.runs.plan import PlannedStudy, Study, plan_study
 from recbench.runtime import Runtime
 from recbench.store.records import Run
 
@@ -56,7 +56,7 @@ def safer(data: Data, **options: Any) -> pd.DataFrame:
 
 
 def _run(name: str, data: Data, options: dict[str, Any]) -> pd.DataFrame:
-    kind: type[Benchmark] = resolve_name(f"recbench.protocols.{name}:{name.capitalize()}")
+    kind: type[Benchmark] = resolve_name(f"recbench.benchmarks.{name}:{name.capitalize()}")
     known = [*kind.model_fields, *DataSpec.model_fields, *_Running.model_fields]
     known.remove("source")
     for key in options:

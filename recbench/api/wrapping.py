@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from recbench import progress, registry
 from recbench.api.adapter import Adapter, Recorded
-from recbench.ctr.examples import seeded
-from recbench.ctr.network import Output
 from recbench.errors import RecbenchError, unknown
+from recbench.models.click.neural.examples import seeded
+from recbench.models.click.neural.network import Output
 from recbench.runtime import require_memory
 from recbench.uncertainty.base import Evidence, Predictor, Scores
 

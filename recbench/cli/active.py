@@ -30,7 +30,7 @@ def active(
     ] = None,
 ) -> None:
     """Active learning: which method's choice of rows to label raises AUC soonest?"""
-    from recbench.protocols.active import Active
+    from recbench.benchmarks.active import Active
 
     budget = given(steps=steps, step_size=step_size, start=start, warm_above=warm_above)
     options = given(methods=methods, backbone=backbones, retrain=retrain)

@@ -13,14 +13,14 @@ from recbench.cli.flags import DataFlags, RunFlags
 from recbench.store.records import Run
 
 if TYPE_CHECKING:
-    from recbench.protocols.base import Benchmark
+    from recbench.benchmarks.base import Benchmark
 
 
 def run_benchmark(
     kind: "type[Benchmark]", options: dict[str, Any], data: DataFlags, flags: RunFlags
 ) -> None:
     from recbench.runs.execute import execute
-    from recbench.runs.study import Study, plan_study
+    from recbench.runs.plan import Study, plan_study
 
     with progress.showing(not flags.quiet):
         benchmark = kind.checked(kind.name, options)

@@ -11,7 +11,7 @@ from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 
 if TYPE_CHECKING:
-    from recbench.protocols.base import Benchmark
+    from recbench.benchmarks.base import Benchmark
 
 FORMS = (
     "Judge predictions with --label COL --probability COL, or ranked lists with --truth FILE "
@@ -54,9 +54,9 @@ def judge(
     quiet: Quiet = False,
 ) -> None:
     """The same leaderboards, from a file of any system's predictions or ranked lists."""
-    from recbench.protocols.judge import NumpyRuntime, short_name
+    from recbench.benchmarks.judge.groups import NumpyRuntime, short_name
     from recbench.runs.execute import execute
-    from recbench.runs.study import Study, plan_study
+    from recbench.runs.plan import Study, plan_study
 
     options = given(label=label, probability=probability, uncertainty=uncertainty, ood=ood, by=by)
     options |= given(coverage=coverage, click_rate=click_rate)
@@ -73,8 +73,8 @@ def judge(
 
 
 def _benchmark(options: dict[str, Any]) -> "Benchmark":
-    from recbench.protocols.judge_clicks import JudgeOod, JudgeSelective
-    from recbench.protocols.judge_lists import JudgeLists
+    from recbench.benchmarks.judge.clicks import JudgeOod, JudgeSelective
+    from recbench.benchmarks.judge.lists import JudgeLists
 
     kind: type[Benchmark] = JudgeSelective
     subject = "predictions"

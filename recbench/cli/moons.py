@@ -15,7 +15,7 @@ def moons(
     quiet: Quiet = False,
 ) -> None:
     """Draw where ensembles, DDU and PRU are unsure, on two moons with and without overlap."""
-    from recbench.protocols.moons import surfaces
+    from recbench.benchmarks.moons import surfaces
     from recbench.report.figures.moons import MoonsPanel, draw_moons
 
     with progress.showing(not quiet), Runtime("cpu", threads=1).applied():

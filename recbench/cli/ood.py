@@ -25,7 +25,7 @@ def ood(
     ] = None,
 ) -> None:
     """OOD detection: does uncertainty pick out rows of a kind that training never saw?"""
-    from recbench.protocols.ood import Ood
+    from recbench.benchmarks.ood import Ood
 
     options = given(methods=methods, backbone=backbones, holdout=holdout, noise=noise)
     run_benchmark(Ood, options, data, flags)

@@ -10,7 +10,7 @@ from recbench.errors import RecbenchError
 from recbench.runtime import Runtime, usable_cores
 
 if TYPE_CHECKING:
-    from recbench.runs.study import Study
+    from recbench.runs.plan import Study
 
 
 def run(
@@ -30,9 +30,9 @@ def run(
     ] = None,
 ) -> None:
     """Run a suite: a grid of benchmarks, data sets, components and seeds."""
-    from recbench.runs.cluster import Cluster
+    from recbench.runs.cluster.connect import Cluster
     from recbench.runs.execute import execute, run_serially
-    from recbench.runs.study import plan_study
+    from recbench.runs.plan import plan_study
     from recbench.runs.suite import read_suite
 
     if workers and scheduler is not None:
@@ -65,7 +65,7 @@ def _runtime(device: str, threads: int | None, workers: int | None, remote: bool
 
 def _list_cells(studies: "list[Study]") -> None:
     from recbench.runs.execute import describe
-    from recbench.runs.study import plan_study
+    from recbench.runs.plan import plan_study
 
     cells, left, refused = 0, 0, []
     for study in studies:

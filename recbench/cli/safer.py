@@ -31,6 +31,6 @@ def safer(
     ] = "test",
 ) -> None:
     """The worst-served users: Recall and nDCG over the share that a recommender serves worst."""
-    from recbench.protocols.safer import Safer
+    from recbench.benchmarks.safer import Safer
 
     run_benchmark(Safer, given(models=models, alpha=alpha, k=k, split=split), data, flags)

@@ -21,7 +21,7 @@ def selective(
     ] = None,
 ) -> None:
     """Selective prediction: does AUC rise when the least certain rows are set aside?"""
-    from recbench.protocols.selective import Selective
+    from recbench.benchmarks.selective import Selective
 
     options = given(methods=methods, backbone=backbones, coverage=coverage, split=split)
     run_benchmark(Selective, options, data, flags)

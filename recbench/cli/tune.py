@@ -32,7 +32,7 @@ def tune(
     """Tune methods, recommenders or (given neither) backbones on validation data."""
     from recbench.report.tuning import tuning_table
     from recbench.runs import objectives
-    from recbench.runs.study import default_folder
+    from recbench.runs.plan import default_folder
     from recbench.runs.tuning import Tuner, require_optuna
 
     require_optuna()

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbench import progress
-from recbench.data.cells import refuse_any, stray_spaces
+from recbench.data.clicks.table import TRAIN, Field
+from recbench.data.formats.cells import refuse_any, stray_spaces
+from recbench.data.formats.text_table import TextTable
 from recbench.data.spec import DataSpec
-from recbench.data.table import TRAIN, Field
-from recbench.data.text_table import TextTable
 from recbench.errors import RecbenchError
 from recbench.store.cache import file_digest
 from recbench.store.records import DataInfo

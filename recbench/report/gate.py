@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from recbench.errors import RecbenchError
-from recbench.metrics.significance import LEVEL, Estimate, p_value
+from recbench.evaluation.significance import LEVEL, Estimate, p_value
 from recbench.report.glossary import name_of
 from recbench.report.leaderboard import Leaderboard
 from recbench.report.merge import task_of

@@ -2,7 +2,7 @@
 
 import math
 
-from recbench.metrics import curves
+from recbench.evaluation.metrics import curves
 from recbench.report.glossary import TEST_SETS
 from recbench.store.records import Measure, Record, Run, measure
 

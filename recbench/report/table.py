@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TypeVar
 
-from recbench.metrics.significance import LEVEL, Estimate, from_interval, over_seeds, p_value
+from recbench.evaluation.significance import LEVEL, Estimate, from_interval, over_seeds, p_value
 from recbench.report.glossary import Metric, describe, name_of
 from recbench.report.learning import NOT_REACHED
 from recbench.store.records import Measure, Record

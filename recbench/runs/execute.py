@@ -11,9 +11,9 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from recbench import progress
+from recbench.benchmarks.base import Cell
 from recbench.errors import RecbenchError
-from recbench.protocols.base import Cell
-from recbench.runs.study import Job, PlannedStudy
+from recbench.runs.plan import Job, PlannedStudy
 from recbench.store.records import Record, Run
 
 Result = tuple[Record, pa.Table | None]

@@ -2,11 +2,11 @@
 
 import re
 
+from recbench.benchmarks.base import Benchmark
+from recbench.benchmarks.safer import Safer
+from recbench.benchmarks.selective import Selective
 from recbench.errors import RecbenchError
-from recbench.metrics.selective import BASIS_POINTS
-from recbench.protocols.base import Benchmark
-from recbench.protocols.safer import Safer
-from recbench.protocols.selective import Selective
+from recbench.evaluation.metrics.selective import BASIS_POINTS
 from recbench.runs.tuning import Objective
 from recbench.store.records import setting
 

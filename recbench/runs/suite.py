@@ -10,19 +10,19 @@ from typing import Any, get_args, get_origin
 
 from pydantic import Field
 
+from recbench.benchmarks.base import Benchmark
 from recbench.data.catalogue import CATALOGUE
 from recbench.data.locate import data_root
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError, unknown
 from recbench.options import Options
 from recbench.plugins import load_files
-from recbench.protocols.base import Benchmark
-from recbench.runs.study import Study
+from recbench.runs.plan import Study
 from recbench.runtime import Runtime
 
 FORMAT_VERSION = 1
 BENCHMARKS = {
-    name: f"recbench.protocols.{name}:{name.capitalize()}"
+    name: f"recbench.benchmarks.{name}:{name.capitalize()}"
     for name in ("selective", "ood", "active", "safer")
 }
 

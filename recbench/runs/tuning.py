@@ -9,11 +9,11 @@ from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from recbench import progress, registry
+from recbench.benchmarks.base import Benchmark, Data
 from recbench.errors import RecbenchError
 from recbench.options import Span
-from recbench.protocols.base import Benchmark, Data
 from recbench.runs.execute import run_job
-from recbench.runs.study import Job
+from recbench.runs.plan import Job
 from recbench.runtime import Runtime
 from recbench.store.files import digest, write_text
 from recbench.store.records import Measure

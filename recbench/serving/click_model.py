@@ -9,16 +9,16 @@ import safetensors.torch
 import torch
 
 from recbench import progress, registry
-from recbench.ctr.examples import SCORING_BATCH, id_batches
-from recbench.ctr.saving import load_network, save_network
-from recbench.data.clicks import load_clicks
+from recbench.benchmarks.clicks import require_trainable, tie_notes, training_rows
+from recbench.benchmarks.selective import Selective
+from recbench.data.clicks.load import load_clicks
+from recbench.data.clicks.table import TEST, TRAIN, VALID, ClickTable
+from recbench.data.clicks.vocabulary import Vocabulary
 from recbench.data.spec import DataSpec
-from recbench.data.table import TEST, TRAIN, VALID, ClickTable
-from recbench.data.vocabulary import Vocabulary
 from recbench.errors import RecbenchError
-from recbench.metrics.clicks import auc
-from recbench.protocols.clicks import require_trainable, tie_notes, training_rows
-from recbench.protocols.selective import Selective
+from recbench.evaluation.metrics.clicks import auc
+from recbench.models.click.neural.examples import SCORING_BATCH, id_batches
+from recbench.models.click.neural.saving import load_network, save_network
 from recbench.runtime import Runtime
 from recbench.serving.folder import Manifest, Part, read_manifest, save
 from recbench.serving.thresholds import quantiles_of

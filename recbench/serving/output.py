@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from recbench.data.files import NAMELESS, as_text
+from recbench.data.formats.files import NAMELESS, as_text
 from recbench.errors import RecbenchError
 from recbench.store.files import atomic
 

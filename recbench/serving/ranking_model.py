@@ -11,16 +11,16 @@ from safetensors.numpy import load_file, save_file
 from scipy.sparse import csr_array
 
 from recbench import progress, registry
-from recbench.data.interactions import binary_matrix
-from recbench.data.interactions_loader import load_interactions
-from recbench.data.logs import find_log
+from recbench.data.interactions.load import load_interactions
+from recbench.data.interactions.logs import find_log
+from recbench.data.interactions.split_log import binary_matrix
 from recbench.data.sources import LogSource
 from recbench.data.spec import DataSpec
-from recbench.data.user_split import in_id_order
 from recbench.errors import RecbenchError
-from recbench.recommenders.base import Recommender, State
+from recbench.models.ranking.base import Recommender, State
 from recbench.runtime import Runtime
 from recbench.serving.folder import Manifest, Part, read_manifest, save
+from recbench.splits.users import in_id_order
 from recbench.store.files import require_disk
 
 STATE, ITEMS = "state.safetensors", "items.json"

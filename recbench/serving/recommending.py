@@ -9,16 +9,16 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from recbench import progress
-from recbench.data import recbole
-from recbench.data.files import open_table
-from recbench.data.interactions import binary_matrix
+from recbench.data.formats import recbole
+from recbench.data.formats.files import open_table
+from recbench.data.formats.text_table import TextTable, listed
+from recbench.data.interactions.split_log import binary_matrix
 from recbench.data.sources import LOWEST_LIKED_RATING, LogSource, stream_pairs
 from recbench.data.spec import DataSpec
-from recbench.data.text_table import TextTable, listed
 from recbench.errors import RecbenchError
-from recbench.metrics.ranking import NO_ITEM
-from recbench.recommenders.base import Recommender, State
-from recbench.recommenders.top_k import top_k
+from recbench.evaluation.metrics.ranking import NO_ITEM
+from recbench.models.ranking.base import Recommender, State
+from recbench.models.ranking.top_k import top_k
 from recbench.runtime import Runtime, require_memory
 from recbench.serving.output import writing
 from recbench.serving.ranking_model import RankingModel

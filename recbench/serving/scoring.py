@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from recbench import progress
-from recbench.data import recbole
-from recbench.data.features import Lookup
-from recbench.data.files import as_text, open_table
+from recbench.data.clicks.features import Lookup
+from recbench.data.formats import recbole
+from recbench.data.formats.files import as_text, open_table
+from recbench.data.formats.text_table import TextTable
 from recbench.data.spec import DataSpec
-from recbench.data.text_table import TextTable
 from recbench.errors import RecbenchError
 from recbench.serving.click_model import ClickModel
 from recbench.serving.output import writing

@@ -8,13 +8,13 @@ import torch
 from safetensors.torch import load, save
 
 from recbench import registry
-from recbench.ctr.examples import id_batches
-from recbench.ctr.trainer import Trainer, initial_network
-from recbench.data.clicks import load_clicks
-from recbench.data.encoder import Encoder, Rows
+from recbench.data.clicks.encoder import Encoder, Rows
+from recbench.data.clicks.load import load_clicks
+from recbench.data.clicks.table import PADDING, TEST, TRAIN, VALID
 from recbench.data.spec import DataSpec
-from recbench.data.table import PADDING, TEST, TRAIN, VALID
-from recbench.metrics.clicks import auc
+from recbench.evaluation.metrics.clicks import auc
+from recbench.models.click.neural.examples import id_batches
+from recbench.models.click.neural.trainer import Trainer, initial_network
 from recbench.runtime import Runtime
 from recbench.uncertainty.base import Predictor
 from recbench.uncertainty.training import evidence_of

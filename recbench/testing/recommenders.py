@@ -12,10 +12,10 @@ from safetensors import numpy as safetensors
 from scipy.sparse import csr_array
 
 from recbench import registry
-from recbench.metrics.ranking import NO_ITEM, per_user
+from recbench.evaluation.metrics.ranking import NO_ITEM, per_user
+from recbench.models.ranking.base import Recommender, State
+from recbench.models.ranking.top_k import top_k
 from recbench.options import Span
-from recbench.recommenders.base import Recommender, State
-from recbench.recommenders.top_k import top_k
 from recbench.runtime import Runtime
 
 __all__ = ["RecommenderContract"]

@@ -8,7 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from recbench.ctr.products import linear
+from recbench.models.click.neural.products import linear
 from recbench.uncertainty.base import Method, Networks, Predictor, Scores, State, probability_of
 
 PROPOSALS = 256

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbench.ctr.backbone import Backbone, Recipe
-from recbench.ctr.examples import Examples, seeded
-from recbench.ctr.network import Network
 from recbench.errors import RecbenchError
+from recbench.models.click.backbone import Backbone, Recipe
+from recbench.models.click.neural.examples import Examples, seeded
+from recbench.models.click.neural.network import Network
 from recbench.options import Component
 
 State = dict[str, Tensor]

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from recbench.ctr.products import linear
 from recbench.errors import RecbenchError
+from recbench.models.click.neural.products import linear
 from recbench.uncertainty.base import State
 
 MOST_DEAD_FEATURES = 0.8

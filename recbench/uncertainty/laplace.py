@@ -4,8 +4,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from recbench.ctr.network import Network
-from recbench.ctr.sensitivity import Sensitivity, add_by_id
+from recbench.models.click.neural.network import Network
+from recbench.models.click.neural.sensitivity import Sensitivity, add_by_id
 from recbench.options import Span
 from recbench.uncertainty.base import Evidence, Method, Networks, Scores, State, probability_of
 from recbench.uncertainty.posterior import curvature, logit_variance, precision_term, whitener

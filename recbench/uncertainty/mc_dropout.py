@@ -8,8 +8,8 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from recbench.ctr.backbone import Backbone
 from recbench.errors import RecbenchError
+from recbench.models.click.backbone import Backbone
 from recbench.options import Span
 from recbench.uncertainty.base import Evidence, Method, Networks, Scores, State, probability_of
 

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from recbench.ctr.products import linear
+from recbench.models.click.neural.products import linear
 from recbench.uncertainty.base import probability_of
 
 BLOCK = 256

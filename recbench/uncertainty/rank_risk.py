@@ -6,10 +6,10 @@ from pydantic import Field
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from recbench.ctr.network import Network
-from recbench.ctr.sensitivity import Sensitivity, add_by_id
 from recbench.errors import RecbenchError
-from recbench.metrics.clicks import auc
+from recbench.evaluation.metrics.clicks import auc
+from recbench.models.click.neural.network import Network
+from recbench.models.click.neural.sensitivity import Sensitivity, add_by_id
 from recbench.options import Span
 from recbench.uncertainty.base import Evidence, Method, Networks, Scores, State, probability_of
 from recbench.uncertainty.laplace import EmbeddingCurvature, embedding_variance

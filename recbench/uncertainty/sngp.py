@@ -3,7 +3,7 @@
 from pydantic import Field
 from torch import Tensor
 
-from recbench.ctr.backbone import Recipe
+from recbench.models.click.backbone import Recipe
 from recbench.options import Span
 from recbench.uncertainty.base import Evidence, Method, Networks, Scores, State
 from recbench.uncertainty.posterior import logit_variance, mean_field, precision_term, whitener

@@ -2,11 +2,11 @@
 
 import torch
 
-from recbench.ctr.backbone import Backbone
-from recbench.ctr.examples import EncodedExamples
-from recbench.ctr.saving import trained_network
-from recbench.ctr.trainer import History
-from recbench.data.encoder import Rows
+from recbench.data.clicks.encoder import Rows
+from recbench.models.click.backbone import Backbone
+from recbench.models.click.neural.examples import EncodedExamples
+from recbench.models.click.neural.saving import trained_network
+from recbench.models.click.neural.trainer import History
 from recbench.runtime import Runtime
 from recbench.uncertainty.base import Evidence, Method, Predictor
 

@@ -9,7 +9,7 @@ import pytest
 
 import recbench
 from recbench.api.benchmarks import _as_source
-from recbench.data.files import open_table
+from recbench.data.formats.files import open_table
 
 TINY = {"backbone": "deepfm:epochs=1:dim=4:hidden=8", "quiet": True}
 

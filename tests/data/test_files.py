@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recbench.data import delimited
-from recbench.data.cells import parse_labels, parse_numbers, parse_times
-from recbench.data.files import open_table
+from recbench.data.formats import delimited
+from recbench.data.formats.cells import parse_labels, parse_numbers, parse_times
+from recbench.data.formats.files import open_table
 from recbench.errors import RecbenchError
 
 CLEAN = "id,city\n007,Köln\n4e87,NA\n1.0,\n"

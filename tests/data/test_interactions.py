@@ -5,11 +5,11 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from recbench.data.interactions import Interactions
-from recbench.data.interactions_loader import load_interactions
+from recbench.data.interactions.load import load_interactions
+from recbench.data.interactions.split_log import Interactions
 from recbench.data.spec import DataSpec
-from recbench.data.user_split import Minimum, held_out_count, in_id_order, split_by_user
 from recbench.errors import RecbenchError
+from recbench.splits.users import Minimum, held_out_count, in_id_order, split_by_user
 
 
 def load(source, **flags):

@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 from recbench import progress
-from recbench.data import delimited
-from recbench.data.clicks import load_clicks
-from recbench.data.encoder import Encoder
-from recbench.data.files import open_table
-from recbench.data.logs import find_log
+from recbench.data.clicks.encoder import Encoder
+from recbench.data.clicks.load import load_clicks
+from recbench.data.clicks.table import TEST, TRAIN, VALID
+from recbench.data.clicks.vocabulary import Vocabulary
+from recbench.data.formats import delimited
+from recbench.data.formats.files import open_table
+from recbench.data.interactions.logs import find_log
 from recbench.data.spec import DataSpec
-from recbench.data.table import TEST, TRAIN, VALID
-from recbench.data.vocabulary import Vocabulary
 from recbench.errors import RecbenchError
 
 OWN = {"label": "click", "numeric": ("price",), "multi": ("tags",)}

@@ -8,14 +8,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import OneHotEncoder
 
-from recbench.data.clicks import load_clicks
-from recbench.data.encoder import Encoder
-from recbench.data.files import open_table
-from recbench.data.logs import find_log
+from recbench.data.clicks.encoder import Encoder
+from recbench.data.clicks.load import load_clicks
+from recbench.data.clicks.table import TEST, TRAIN, VALID
+from recbench.data.clicks.vocabulary import Vocabulary
+from recbench.data.formats.files import open_table
+from recbench.data.interactions.logs import find_log
 from recbench.data.sets.taobao import PROFILE, TEST_DAY
 from recbench.data.spec import DataSpec
-from recbench.data.table import TEST, TRAIN, VALID
-from recbench.data.vocabulary import Vocabulary
 from recbench.errors import RecbenchError
 
 GENERATOR = Path(__file__).parents[2] / "benchmarks" / "speed" / "avazu_like.py"

@@ -38,7 +38,7 @@ PROBE = """
 import os, pathlib, signal, time
 import numpy as np
 import recbench
-from recbench.recommenders.base import Recommender
+from recbench.models.ranking.base import Recommender
 from recbench.report import figures
 
 figures.draw = lambda run: []

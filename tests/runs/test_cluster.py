@@ -9,9 +9,9 @@ from recbench.runtime import Runtime
 
 pytest.importorskip("distributed")
 
-from recbench.runs import cluster
-from recbench.runs.dispatch import has_room
-from recbench.runs.worker import Machine
+from recbench.runs.cluster import connect
+from recbench.runs.cluster.dispatch import has_room
+from recbench.runs.cluster.worker import Machine
 
 PRIVATE = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
@@ -66,7 +66,7 @@ def test_a_scheduler_with_no_shared_disk_outlives_a_worker(lab, serial_metrics):
 
 
 def test_an_unreachable_scheduler_is_explained(lab, cli, monkeypatch):
-    monkeypatch.setattr(cluster, "SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr(connect, "SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         finished = cli("run", lab.suite, "--scheduler", f"tcp://127.0.0.1:{deaf.getsockname()[1]}")

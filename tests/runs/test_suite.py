@@ -72,8 +72,8 @@ def test_a_dry_run_lists_what_is_left_and_a_repeat_runs_nothing(lab, cli, monkey
     lab.suite.write_text(whole.rpartition("[[study]]")[0].replace("seeds = 4", "seeds = 2"))
     assert cli("run", lab.suite).status == 0
     first = contents(lab.folder / "results")
-    monkeypatch.setattr("recbench.runs.study.hardware", lambda runtime: {"cpu": "Another"})
-    monkeypatch.setattr("recbench.runs.study.versions", lambda: {"torch": "99"})
+    monkeypatch.setattr("recbench.runs.plan.hardware", lambda runtime: {"cpu": "Another"})
+    monkeypatch.setattr("recbench.runs.plan.versions", lambda: {"torch": "99"})
     assert cli("run", lab.suite, "--quiet").status == 0
     assert contents(lab.folder / "results") == first
     assert lab.lines("fits") == ["0", "1"]

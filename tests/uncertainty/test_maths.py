@@ -11,8 +11,8 @@ from scipy.stats import multivariate_normal
 from sklearn.mixture import GaussianMixture
 from torch.testing import assert_close
 
-from recbench.ctr.examples import EncodedExamples
-from recbench.metrics.clicks import auc
+from recbench.evaluation.metrics.clicks import auc
+from recbench.models.click.neural.examples import EncodedExamples
 from recbench.testing.clicks import SMALL, MethodContract, demo_rows
 from recbench.uncertainty.badge import seed_centres
 from recbench.uncertainty.base import Predictor

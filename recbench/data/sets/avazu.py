@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from recbench.data.catalogue import DataSet
-from recbench.data.features import avazu_times
-from recbench.data.files import open_table
+from recbench.data.clicks.features import avazu_times
+from recbench.data.clicks.table import Field
+from recbench.data.formats.files import open_table
 from recbench.data.sets import bars
 from recbench.data.sources import ClickSource, Piece, categories, digests
-from recbench.data.table import Field
 
 CATEGORIES = (
     *("C1", "banner_pos", "site_id", "site_domain", "site_category"),

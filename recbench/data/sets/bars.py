@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from recbench.data.catalogue import DataSet
-from recbench.data.own_clicks import own_clicks
+from recbench.data.clicks.own import own_clicks
 from recbench.data.sources import ClickSource
 from recbench.data.spec import DataSpec
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from recbench.data.catalogue import DataSet
-from recbench.data.delimited import DelimitedTable, TextFile
+from recbench.data.clicks.table import Field
+from recbench.data.formats.delimited import DelimitedTable, TextFile
 from recbench.data.sets import bars
 from recbench.data.sources import ClickSource, Piece, categories, digests
-from recbench.data.table import Field
 
 COUNTS = tuple(f"I{n}" for n in range(1, 14))
 CATEGORIES = tuple(f"C{n}" for n in range(1, 27))

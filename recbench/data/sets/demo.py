@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from recbench.data.catalogue import DataSet
+from recbench.data.clicks.table import Field
 from recbench.data.sources import ClickSource, LogSource, Piece, categories
-from recbench.data.table import Field
 from recbench.store.files import array_digest, digest
 from recbench.store.records import DataInfo
 

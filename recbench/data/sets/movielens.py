@@ -7,9 +7,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from recbench.data.catalogue import DataSet
-from recbench.data.delimited import DelimitedTable, TextFile
-from recbench.data.features import Lookup
-from recbench.data.files import open_table
+from recbench.data.clicks.features import Lookup
+from recbench.data.clicks.table import Field
+from recbench.data.formats.delimited import DelimitedTable, TextFile
+from recbench.data.formats.files import open_table
+from recbench.data.formats.text_table import TextTable
 from recbench.data.sets.completeness import log_info
 from recbench.data.sources import (
     LOWEST_LIKED_RATING,
@@ -20,8 +22,6 @@ from recbench.data.sources import (
     digests,
     stream_pairs,
 )
-from recbench.data.table import Field
-from recbench.data.text_table import TextTable
 from recbench.errors import RecbenchError
 
 RATINGS = ["userId", "movieId", "rating", "timestamp"]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from recbench.data.catalogue import DataSet
-from recbench.data.delimited import DelimitedTable, TextFile
+from recbench.data.formats.delimited import DelimitedTable, TextFile
 from recbench.data.sets.completeness import log_info
 from recbench.data.sources import LogSource, stream_pairs
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from recbench.data.catalogue import DataSet
-from recbench.data.features import Lookup
-from recbench.data.files import open_table
+from recbench.data.clicks.features import Lookup
+from recbench.data.clicks.table import TEST, TRAIN, Field
+from recbench.data.formats.files import open_table
+from recbench.data.formats.text_table import TextTable
 from recbench.data.sources import ClickSource, Piece, categories, digests
-from recbench.data.table import TEST, TRAIN, Field
-from recbench.data.text_table import TextTable
 from recbench.store import cache
 
 TEST_DAY = datetime.fromisoformat("2017-05-13T00:00+08:00").timestamp()

@@ -1,0 +1,1 @@
+"""The benchmarks on an outside system's predictions, read from a file."""

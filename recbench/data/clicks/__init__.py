@@ -1,0 +1,1 @@
+"""Click logs, encoded once into the cache."""

@@ -1,0 +1,189 @@
+"""A user's own click log: a file, or a ready split in a folder."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from recbench.data.clicks.features import Lookup
+from recbench.data.clicks.table import TEST, TRAIN, VALID, Field
+from recbench.data.formats import recbole
+from recbench.data.formats.delimited import LibfmTable
+from recbench.data.formats.files import open_table, refuse_text_flags
+from recbench.data.formats.text_table import TextTable, require_columns
+from recbench.data.sources import LOWEST_LIKED_RATING, ClickSource, Piece, allow_flags, digests
+from recbench.data.spec import DataSpec
+from recbench.errors import RecbenchError
+
+FLAGS = ("label", "valid", "test", "numeric", "multi", "drop", "time", "item", "sep", "encoding")
+ITEM_NAME = re.compile(r"(item|movie|product|ad|adgroup|song|article|video)[ _-]?(id)?", re.I)
+SPLIT_FILE = re.compile(
+    r"(?:.+\.)?(train|valid|validation|test)\.(csv|tsv|parquet|libfm|libsvm|inter)(\.gz|\.bz2|\.zst)?"
+)
+PARTS = {"train": TRAIN, "valid": VALID, "validation": VALID, "test": TEST}
+NO_TRAINING_FILE = "There is no training file, so the validation file is used for training."
+
+
+def own_clicks(path: Path, spec: DataSpec) -> ClickSource:
+    allow_flags(spec, FLAGS, "it is for interaction logs")
+    files, notes = _files(path, spec)
+    tables = {part: open_table(file, spec.sep, spec.encoding) for part, file in files.items()}
+    refuse_text_flags(tables.values(), spec.sep, spec.encoding)
+    main = tables[TRAIN]
+    sides = recbole.side_tables(main, spec)
+    named = [spec.label, spec.time, spec.item, *spec.numeric, *spec.multi, *spec.drop]
+    main.respell(*filter(None, named))
+    owners = {name: table for table in (main, *sides.values()) for name in table.columns}
+    label, rated = _label(main, spec, is_split=files[TRAIN] != path)
+    main.require(label, *filter(None, [spec.time]))
+    require_columns([*spec.numeric, *spec.multi, *spec.drop], list(owners), str(main.path))
+    _refuse_two_roles(label, spec)
+
+    time = spec.time or recbole.time_column(main, spec)
+    roles = {label: f"label: a click is {LOWEST_LIKED_RATING:g} or more" if rated else "label"}
+    roles |= recbole.unusable_columns(owners, label) | dict.fromkeys(spec.drop, "left out")
+    roles |= {time: "time"} if time else {}
+    if isinstance(main, LibfmTable):
+        allow_flags(
+            spec, set(FLAGS) - {"numeric", "multi", "time"}, "libfm fixes each field's kind"
+        )
+        fields = [field for field in _libfm_fields(main) if field.name not in roles]
+    else:
+        fields = [_field(name, table, spec) for name, table in owners.items() if name not in roles]
+    used = {label, time, *sides, *(field.name for field in fields)}
+    needed = [name for name in main.columns if name in used]
+    for table in tables.values():
+        table.require(*(main.columns if isinstance(main, LibfmTable) else needed))
+
+    def pieces() -> Iterator[Piece]:
+        lookups = {key: Lookup(side.read(), key) for key, side in sides.items()}
+        for key, side in sides.items():
+            _check_numbers(side, [f.name for f in fields if f.kind == "number" and f.name != key])
+        for part, table in tables.items():
+            start = None
+            for start, batch in table.numbered(needed):
+                if rated:
+                    labels = table.numbers(batch, label, start, True) >= LOWEST_LIKED_RATING
+                else:
+                    labels = table.labels(batch, label, start)
+                times = table.times(batch, time, start) if time else None
+                for key, lookup in lookups.items():
+                    batch = lookup.extend(batch, key)
+                yield Piece(batch, labels, times, part, locating=table.locating(start))
+            if start is None:
+                raise RecbenchError(f"{table.path} has a header and no rows.")
+
+    content = [digests(table.path) for table in (*tables.values(), *sides.values())]
+    if len({tuple(digest) for digest in content[: len(tables)]}) < len(tables):
+        raise RecbenchError("Two of the training, validation and test files are the same.")
+    return ClickSource(
+        content=[content, list(tables), label, time, spec.sep, spec.encoding],
+        fields=fields,
+        pieces=pieces,
+        estimated_rows=sum(table.estimated_rows() for table in tables.values()),
+        item=_item(fields, spec),
+        time=time,
+        split_by_time=spec.time is not None,
+        full_rows=2**63 if notes else 0,  # without its training file, a split is partial
+        notes=notes,
+        roles=roles,
+    )
+
+
+def _files(path: Path, spec: DataSpec) -> tuple[dict[int, Path], list[str]]:
+    """The file of each part, and notes on them."""
+    files: dict[int, Path] = {}
+    for file in sorted(path.iterdir()) if path.is_dir() else []:
+        if match := SPLIT_FILE.fullmatch(file.name):
+            first = files.setdefault(PARTS[match[1]], file)
+            if first != file:
+                raise RecbenchError(
+                    f"{path} has both {first.name} and {file.name}. Name the files with "
+                    "--data FILE --valid FILE --test FILE."
+                )
+    if not files:
+        main = recbole.inter_file(path) or path
+        if main.is_dir() and not any(main.glob("*.parquet")):
+            raise RecbenchError(
+                f"{path} holds no click data that recbench knows: train.csv, valid.csv and "
+                "test.csv, or a RecBole .inter file. Name a file with --data FILE --label COL."
+            )
+        given = {TRAIN: main, VALID: spec.valid, TEST: spec.test}
+        return {part: file for part, file in given.items() if file}, []
+    allow_flags(spec, set(FLAGS) - {"valid", "test"}, f"{path} is a ready split")
+    notes = []
+    if TRAIN not in files:
+        if len(files) < 2:
+            raise RecbenchError(f"{path} has no training file, such as train.csv.")
+        files[TRAIN], notes = files.pop(VALID), [NO_TRAINING_FILE]
+    return dict(sorted(files.items())), notes
+
+
+def _label(table: TextTable, spec: DataSpec, is_split: bool) -> tuple[str, bool]:
+    """The label column, and whether it holds ratings."""
+    atomic = recbole.is_atomic(table)
+    if spec.label is not None:
+        return spec.label, False
+    if "label" in table.columns and (is_split or atomic or isinstance(table, LibfmTable)):
+        return "label", False
+    if atomic and "rating" in table.columns:
+        return "rating", True
+    raise RecbenchError(
+        f"Name the column of {table.path} that says whether a row was a click, with --label. "
+        + table.columns_found()
+    )
+
+
+def _refuse_two_roles(label: str, spec: DataSpec) -> None:
+    flags = {label: "--label"}
+    named = {"--time": [spec.time], "--numeric": spec.numeric, "--multi": spec.multi}
+    for flag, names in (named | {"--drop": spec.drop, "--item": [spec.item]}).items():
+        for name in filter(None, names):
+            if flags.setdefault(name, flag) != flag:
+                raise RecbenchError(f"Column {name!r} cannot be both {flags[name]} and {flag}.")
+
+
+def _field(name: str, table: TextTable, spec: DataSpec) -> Field:
+    if name in spec.multi or (name in table.lists and name not in spec.numeric):
+        return Field(name=name, kind="tokens", separator=table.lists.get(name, "|"))
+    numeric = name in spec.numeric or name in table.numeric
+    return Field(name=name, kind="number" if numeric else "category")
+
+
+def _libfm_fields(table: LibfmTable) -> list[Field]:
+    """Judging by the first batch, a field has one index and a number, or indices of its own."""
+    batch = next(table.batches())
+    fields = []
+    seen: set[str] = set()
+    for name in table.columns[1:]:
+        indices = set(pc.unique(pc.replace_substring_regex(batch[name], ":.*", "")).to_pylist())
+        ones = np.asarray(pc.match_substring_regex(batch[name], r":1(\.0*)?$")).all()
+        if indices & seen or (len(indices) > 1 and not ones):
+            raise RecbenchError(
+                f"{table.path} is a general sparse file: the entry at the position of {name} is "
+                "not always the same field. recbench reads libfm files with one entry per field, "
+                "in a fixed order. Save this one as a table with a column per field."
+            )
+        seen |= indices
+        category = Field(name=name, kind="category", derive="libfm-index")
+        fields.append(category if ones else Field(name=name, kind="number", derive="libfm-value"))
+    return fields
+
+
+def _check_numbers(side: TextTable, numeric: list[str]) -> None:
+    """Before the join, while a bad value can still be traced to its own file and line."""
+    names = [name for name in numeric if name in side.columns]
+    for start, batch in side.numbered(names) if names else []:
+        for name in names:
+            side.numbers(batch, name, start)
+
+
+def _item(fields: list[Field], spec: DataSpec) -> str | None:
+    names = [field.name for field in fields if field.kind == "category"]
+    if spec.item is not None:
+        require_columns([spec.item], names, "Among its categories, the data")
+        return spec.item
+    likely = [name for name in names if ITEM_NAME.fullmatch(name)]
+    return min(likely, key=lambda name: not name.lower().startswith("item"), default=None)

@@ -1,0 +1,1 @@
+"""Interaction logs: users and their items."""

@@ -1,0 +1,1 @@
+"""Vector types and Numba kernels."""

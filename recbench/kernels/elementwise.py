@@ -1,0 +1,152 @@
+"""Steps between the matrix products that torch's CPU code takes longer over than the products."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from recbench.kernels.embeddings import as_array, kernel
+from recbench.kernels.lanes import fill, load, store
+from recbench.kernels.simd import LANES
+
+# cos(2πt) as a polynomial in t², lowest power first: good to 1e-6 for |t| <= 1/2.
+COSINE_SERIES = np.array([(-4 * math.pi**2) ** n / math.factorial(2 * n) for n in range(10)])
+ROUNDER = 1.5 * 2**23  # adding and subtracting this rounds a float32 to a whole number
+
+
+def relu_and_drop(values: Tensor, rate: float) -> Tensor:
+    """In place and on the CPU, without dropout's rescaling."""
+    return _ReluAndDrop.apply(values, rate)
+
+
+def where_active(gradient: Tensor, outputs: Tensor) -> Tensor:
+    """`gradient`, which may be one row for all, where a ReLU's `outputs` are not zero."""
+    if outputs.is_cpu:
+        return _WhereActive.apply(gradient.to(outputs.dtype), outputs.detach())
+    return gradient * (outputs > 0)
+
+
+def project(features: Tensor, weight: Tensor) -> Tensor:
+    """`features @ weight` for a vector of weights."""
+    weight = weight.to(features.dtype)
+    return _Project.apply(features, weight) if features.is_cpu else features @ weight
+
+
+def scaled_cosine(angles: Tensor, scale: float) -> Tensor:
+    return _ScaledCosine.apply(angles, scale) if angles.is_cpu else scale * angles.cos()
+
+
+class _ReluAndDrop(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, rate: float) -> Tensor:
+        seed = int(torch.randint(2**32, ())) if rate else 0
+        _relu_and_drop(_bits(values), int(rate * 2**32), seed)
+        ctx.mark_dirty(values)
+        ctx.save_for_backward(values)
+        return values
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return where_active(gradient, *ctx.saved_tensors), None
+
+
+class _WhereActive(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, gradient: Tensor, outputs: Tensor) -> Tensor:
+        ctx.save_for_backward(outputs)
+        rows = gradient.expand(*gradient.shape[:-1], outputs.shape[1]).contiguous()
+        masked = torch.empty_like(outputs)
+        _where_active(_bits(torch.atleast_2d(rows)), _bits(outputs), _bits(masked))
+        return masked
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return where_active(gradient, *ctx.saved_tensors), None
+
+
+class _Project(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(features, weight)
+        return features @ weight
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        features, weight = ctx.saved_tensors
+        outer = torch.empty(features.shape, dtype=features.dtype)
+        factors = gradient.float().contiguous(), weight.float()[None]
+        _outer(*map(as_array, (*factors, outer)))
+        return outer, features.T @ gradient
+
+
+class _ScaledCosine(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, angles: Tensor, scale: float) -> Tensor:
+        ctx.save_for_backward(angles)
+        ctx.scale, cosines = scale, torch.empty_like(angles)
+        _cosine(as_array(angles), 0.0, scale, as_array(angles[:0]), as_array(cosines))
+        return cosines
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (angles,), slopes = ctx.saved_tensors, torch.empty(gradient.shape, dtype=gradient.dtype)
+        # The cosine's slope is the cosine a quarter of a turn further on.
+        _cosine(as_array(angles), 0.25, ctx.scale, *map(as_array, (gradient.contiguous(), slopes)))
+        return slopes, None
+
+
+def _bits(floats: Tensor) -> np.ndarray:
+    """As integers of the same sign, which serve both precisions where values are only zeroed."""
+    return floats.detach().view(torch.int16 if floats.element_size() == 2 else torch.int32).numpy()
+
+
+@kernel
+def _relu_and_drop(bits: np.ndarray, threshold: int, seed: int) -> None:
+    """Zero what is negative, and entries whose position hashes below threshold."""
+    width = bits.shape[1]
+    for row in prange(len(bits)):
+        start = np.uint32(seed + row * width)
+        for column in range(width):
+            mixed = np.uint32(np.uint32(start + np.uint32(column)) * np.uint32(0x9E3779B1))
+            mixed = np.uint32(np.uint32(mixed ^ (mixed >> np.uint32(15))) * np.uint32(0x85EBCA6B))
+            mixed = np.uint32(np.uint32(mixed ^ (mixed >> np.uint32(13))) * np.uint32(0xC2B2AE35))
+            keep = (bits[row, column] > 0) & (mixed >= np.uint32(threshold))
+            bits[row, column] = bits[row, column] if keep else 0
+
+
+@kernel
+def _where_active(gradient: np.ndarray, outputs: np.ndarray, masked: np.ndarray) -> None:
+    for row in prange(len(outputs)):
+        source = gradient[np.int64(row) % len(gradient)]
+        for column in range(outputs.shape[1]):
+            masked[row, column] = source[column] * (outputs[row, column] > 0)
+
+
+@kernel
+def _outer(by_row: np.ndarray, by_column: np.ndarray, outer: np.ndarray) -> None:
+    width = outer.shape[1]
+    for row in prange(len(outer)):
+        for at in range(0, width, LANES):
+            product = fill(by_row[row]) * load(by_column, 0, at, width - at)
+            store(outer, row, at, width - at, product)
+
+
+@kernel
+def _cosine(
+    angles: np.ndarray, turns: float, scale: float, factors: np.ndarray, cosines: np.ndarray
+) -> None:
+    """scale · cos(angles + 2π · turns), times `factors` unless that is empty."""
+    width = angles.shape[1]
+    for row in prange(len(angles)):
+        for at in range(0, width, LANES):
+            turn = load(angles, row, at, width - at) * fill(1 / (2 * math.pi)) + fill(turns)
+            turn = turn - (turn + fill(ROUNDER) - fill(ROUNDER))
+            square, cosine = turn * turn, fill(0)
+            for power in range(len(COSINE_SERIES) - 1, -1, -1):
+                cosine = cosine * square + fill(COSINE_SERIES[power])
+            if len(factors):
+                cosine = cosine * load(factors, row, at, width - at)
+            store(cosines, row, at, width - at, fill(scale) * cosine)

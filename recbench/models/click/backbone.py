@@ -1,0 +1,99 @@
+"""What all backbones share: their options, the defaults by data size, and how one is built."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Self
+
+import torch
+from pydantic import Field
+from torch import nn
+
+from recbench.data.clicks.encoder import Layout
+from recbench.models.click.neural.embedding import Embedding
+from recbench.models.click.neural.mlp import Mlp
+from recbench.models.click.neural.network import Network
+from recbench.options import Component, Span
+
+# The default L2 is a fixed Gaussian prior on embeddings, so it weighs less as the rows grow.
+PRIOR_PRECISION = 30
+# Up to this many rows: the learning rate and the patience. At a higher rate the smallest sets are
+# memorised within an epoch or two; with less patience the next never get past main effects.
+# Over the many steps of the largest, a high rate kills the hidden units.
+SCHEDULES = {40_000: (0.003, 2), 300_000: (0.01, 3), 2_000_000: (0.02, 1), math.inf: (0.001, 1)}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a method needs its network trained. Methods with equal recipes share the network."""
+
+    cap: float | None = None
+    penalty: float = 0.0
+    batch_norm: bool | None = None
+    """None leaves it to the backbone."""
+    random_features: int = 0
+    length_scale: float = 1.0
+    member: int = 0
+
+
+class Backbone(Component):
+    has_fm: ClassVar[bool] = False
+    search_space = {  # noqa: RUF012
+        "lr": Span(1e-3, 3e-2),
+        "l2": Span(1e-7, 1e-2),
+        "dropout": Span(0.05, 0.5, log=False),
+    }
+
+    dim: int = Field(16, ge=1, le=1024)
+    """Size of each field's embedding."""
+    hidden: str = Field("200x200", pattern=r"^[1-9]\d{0,3}(x[1-9]\d{0,3})*$")
+    """Widths of the hidden layers."""
+    lr: float | None = Field(None, gt=0)
+    """Adam's learning rate. By default it depends on the data's size."""
+    batch: int | None = Field(None, ge=4)
+    """Rows per step. By default it grows with the data."""
+    epochs: int = Field(40, ge=1)
+    """At most this many epochs. The best on validation rows is kept."""
+    patience: int | None = Field(None, ge=1)
+    """Epochs in a row without a gain before the rate is cut tenfold. The next such epoch is
+    the last. By default 1 to 3, by the data's size."""
+    dropout: float = Field(0.2, ge=0, lt=1)
+    """Dropout after each hidden layer."""
+    l2: float | None = Field(None, ge=0)
+    """Adds l2/2 times the embeddings' squared norm to the mean loss. By default it falls with the
+    data's size."""
+    batch_norm: bool = False
+    """Batch norm in each hidden layer."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """Of training; auto is bf16 where the hardware has it. Scoring is always in fp32."""
+
+    def body(self, inputs: int) -> nn.Module:
+        """The module that turns `inputs` joined embedding values into the features h(x)."""
+        return Mlp([inputs, *map(int, self.hidden.split("x"))], self.dropout, self.batch_norm)
+
+    def resolved(self, rows: int, device: str) -> Self:
+        """With every default decided, for this many training rows."""
+        batch = 2 ** min(max(round(math.log2(rows / 56)), 6), 13)
+        precision = self.precision
+        if precision == "auto":
+            precision = "bf16" if has_bf16(device) else "fp32"
+        lr, patience = next(schedule for most, schedule in SCHEDULES.items() if rows <= most)
+        l2 = float(f"{PRIOR_PRECISION / rows:.2g}")
+        chosen = self.with_defaults(batch=batch, lr=lr, l2=l2, patience=patience)
+        return chosen.model_copy(update={"precision": precision})
+
+    def following(self, recipe: Recipe) -> Self:
+        if recipe.batch_norm is None:
+            return self
+        return self.model_copy(update={"batch_norm": recipe.batch_norm})
+
+    def build(self, layout: Layout, recipe: Recipe) -> Network:
+        body = self.following(recipe).body(layout.fields * self.dim)
+        embedding = Embedding(layout, self.dim, self.has_fm)
+        return Network(embedding, body, recipe.random_features, recipe.length_scale)
+
+
+def has_bf16(device: str) -> bool:
+    """Whether bfloat16 products are native. Emulated, they are slower than float32."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()

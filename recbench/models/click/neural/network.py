@@ -1,0 +1,60 @@
+"""A click network: embeddings, a body that makes features of them, and a head."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from recbench.kernels.elementwise import project, scaled_cosine
+from recbench.models.click.neural.embedding import Embedded, Embedding
+from recbench.models.click.neural.products import linear
+
+
+class Output(NamedTuple):
+    logit: Tensor
+    features: Tensor
+    """What the last linear layer reads: h(x), or under a GP head its random features."""
+
+
+class RandomFeatures(nn.Module):
+    """φ(h) = sqrt(2/D) · cos(Wh + b), whose inner products approximate an RBF kernel."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, inputs: int, outputs: int, length_scale: float) -> None:
+        super().__init__()
+        self.register_buffer("weight", torch.randn(outputs, inputs) / length_scale)
+        self.register_buffer("bias", torch.rand(outputs) * 2 * math.pi - math.pi)
+        self.scale = math.sqrt(2 / outputs)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return scaled_cosine(linear(hidden, self.weight, self.bias), self.scale)
+
+
+class Network(nn.Module):
+    def __init__(
+        self, embedding: Embedding, body: nn.Module, random_features: int, length_scale: float
+    ) -> None:
+        super().__init__()
+        self.embedding, self.body = embedding, body
+        with torch.no_grad():
+            width = body.eval()(torch.zeros(1, embedding.layout.fields * embedding.dim)).shape[1]
+        self.expand = (
+            RandomFeatures(width, random_features, length_scale)
+            if random_features
+            else nn.Identity()
+        )
+        self.head = nn.Linear(random_features or width, 1)
+        self.eval()
+
+    def forward(self, inputs: Tensor | Embedded) -> Output:
+        """From a batch of ids, or from embeddings that were already looked up."""
+        embedded = inputs if isinstance(inputs, Embedded) else self.embedding(inputs)
+        return self.read_out(self.body(embedded.joined), embedded.shallow)
+
+    def read_out(self, hidden: Tensor, shallow: Tensor) -> Output:
+        features = self.expand(hidden)
+        deep = project(features, self.head.weight[0])
+        return Output(deep.float() + self.head.bias + shallow, features)

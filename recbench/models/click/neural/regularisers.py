@@ -1,0 +1,68 @@
+"""The spectral cap and the two-sided gradient penalty, which keep features distance-aware."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils import parametrize
+
+from recbench.models.click.neural.mlp import Mlp
+
+
+class SpectralCap(nn.Module):
+    """W · min(1, cap / σ(W)), following σ by one step of power iteration per use."""
+
+    def __init__(self, weight: Tensor, cap: float) -> None:
+        super().__init__()
+        self.cap = cap
+        self.left = torch.linalg.svd(weight.detach(), full_matrices=False).U[:, 0]
+
+    def forward(self, weight: Tensor) -> Tensor:
+        with torch.autocast(weight.device.type, enabled=False):
+            with torch.no_grad():
+                right = functional.normalize(self.left @ weight, dim=0)
+                self.left = functional.normalize(weight @ right, dim=0)
+            return weight * (self.cap / (self.left @ weight @ right)).clamp(max=1)
+
+
+@contextmanager
+def capped(body: nn.Module, cap: float | None) -> Iterator[None]:
+    """Cap every linear layer within the block, and leave the capped weights in place after it."""
+    layers = [layer for layer in body.modules() if cap and isinstance(layer, nn.Linear)]
+    for layer in layers:
+        assert cap is not None
+        parametrize.register_parametrization(layer, "weight", SpectralCap(layer.weight, cap))
+    try:
+        yield
+    finally:
+        for layer in layers:
+            parametrize.remove_parametrizations(layer, "weight")
+
+
+def features_and_penalty(body: nn.Module, joined: Tensor) -> tuple[Tensor, Tensor]:
+    """The features, and the mean (‖g‖ − 1)², where g is the gradient of a row's summed features."""
+    if isinstance(body, Mlp) and not body.has_batch_norm:
+        activations = body.activations(joined)
+        features = activations[-1]
+        gradient = body.pull_back(activations, features.new_ones(()))
+    else:
+        features = body(joined)
+        (gradient,) = torch.autograd.grad(features.sum(), joined, create_graph=True)
+    return features, (_Norms.apply(gradient) - 1).square().mean()
+
+
+class _Norms(torch.autograd.Function):
+    """Row norms. torch's own backward makes four passes over the matrix; this makes one."""
+
+    @staticmethod
+    def forward(ctx, rows: Tensor) -> Tensor:  # type: ignore[no-untyped-def]
+        norms = torch.linalg.vector_norm(rows.float(), dim=1)
+        ctx.save_for_backward(rows, norms)
+        return norms
+
+    @staticmethod
+    def backward(ctx, gradient: Tensor) -> Tensor:  # type: ignore[no-untyped-def]
+        rows, norms = ctx.saved_tensors
+        return rows * (gradient / norms.clamp(min=1e-12)).to(rows.dtype)[:, None]

@@ -1,0 +1,62 @@
+"""What every recommender provides. A plug-in needs only `fit` and `score`."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Self, TypeVar
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recbench.options import Component
+from recbench.runtime import Runtime
+
+State = dict[str, np.ndarray]
+"""All that a fitted model knows, as plain arrays."""
+Snapshot = Callable[[], State]
+"""Gives the state as it is now. The cost is paid only if it is called."""
+T = TypeVar("T")
+
+
+def chosen(option: T | None) -> T:
+    """The value of an option that `resolved` fills in."""
+    if option is None:
+        raise ValueError("An option is still None: call resolved(matrix) before fit.")
+    return option
+
+
+class Recommender(Component):
+    """Matrices are users by items, float32, with a 1 for each interaction.
+
+    An option that is None is chosen from the data: call `resolved` before `fit`.
+    """
+
+    @abstractmethod
+    def fit(self, matrix: csr_array, seed: int, runtime: Runtime) -> State: ...
+
+    @abstractmethod
+    def score(self, state: State, histories: csr_array) -> np.ndarray:
+        """A finite score for every item, in each row. The users need not be those of training."""
+
+    def resolved(self, matrix: csr_array) -> Self:
+        """A copy with every option set, for training on this matrix."""
+        return self
+
+    def require_room(self, matrix: csr_array) -> None:
+        """Refuse at once a matrix that is too large to train on."""
+
+    def warm_up(self, runtime: Runtime) -> None:
+        """Compile or load whatever the first fit would, so that it is not timed."""
+
+    @property
+    def epoch_count(self) -> int:
+        """How many times `fit_by_epoch` yields."""
+        return 1
+
+    def fit_by_epoch(self, matrix: csr_array, seed: int, runtime: Runtime) -> Iterator[Snapshot]:
+        """`fit`, pausing after each epoch, so that the caller can time it or take a checkpoint."""
+        state = self.fit(matrix, seed, runtime)
+        yield lambda: state
+
+    def diagnostics(self, state: State) -> dict[str, float]:
+        """Numbers to record at each checkpoint, such as the training objective."""
+        return {}

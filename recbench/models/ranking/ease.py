@@ -1,0 +1,54 @@
+"""EASE (Steck 2019): each item is regressed on all the others, in closed form."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from recbench.errors import DivergedError
+from recbench.models.ranking.base import Recommender, State, chosen
+from recbench.models.ranking.defaults import defaults
+from recbench.options import Span
+from recbench.runtime import Runtime, require_memory
+
+ITEMS_PER_BLOCK = 512
+
+
+class Ease(Recommender):
+    search_space: ClassVar = {"l2": Span(10.0, 10_000.0)}
+
+    l2: float | None = Field(None, gt=0)
+    """The weight of the L2 penalty."""
+
+    def resolved(self, matrix: csr_array) -> Self:
+        return self.with_defaults(**defaults("ease", matrix))
+
+    def require_room(self, matrix: csr_array) -> None:
+        items = matrix.shape[1]
+        job = f"ease inverts a dense matrix of {items:,} by {items:,} items, and so"
+        remedy = "Leave it out of --models, or use fewer items."
+        require_memory(4 * items**2 + 16 * items * ITEMS_PER_BLOCK + 16 * matrix.nnz, job, remedy)
+
+    def fit(self, matrix: csr_array, seed: int, runtime: Runtime) -> State:
+        """With P = (XᵀX + λI)⁻¹, item j's weight for item k is -P_jk / P_kk, and 0 for itself."""
+        self.require_room(matrix)
+        items, by_item = matrix.shape[1], matrix.T.tocsr()
+        gramian = np.empty((items, items), np.float32)
+        for start in range(0, items, ITEMS_PER_BLOCK):
+            rows = slice(start, start + ITEMS_PER_BLOCK)
+            (by_item[rows] @ matrix).toarray(out=gramian[rows])
+        # Transposed, the matrix is in LAPACK's order, and torch can work on it without a copy.
+        inverse = torch.from_numpy(gramian).to(runtime.device).T
+        inverse.diagonal().add_(chosen(self.l2))
+        failed = torch.empty((), dtype=torch.int32, device=runtime.device)
+        torch.linalg.cholesky_ex(inverse, out=(inverse, failed))
+        if failed:
+            raise DivergedError(f"ease's matrix is singular at l2={self.l2}. Try a larger l2.")
+        weights = torch.cholesky_inverse(inverse, out=inverse).T
+        weights /= -weights.diagonal()
+        return {"weights": weights.fill_diagonal_(0).cpu().numpy()}
+
+    def score(self, state: State, histories: csr_array) -> np.ndarray:
+        return histories @ state["weights"]

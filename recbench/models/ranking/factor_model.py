@@ -1,0 +1,107 @@
+"""What the matrix factorisations share: their options, the training loop and folding users in."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from recbench import progress
+from recbench.errors import DivergedError
+from recbench.models.ranking.base import Recommender, Snapshot, State, chosen
+from recbench.models.ranking.factors import AlternatingFactors, Subspaces, WholeRows
+from recbench.models.ranking.solver.exact import ExactSolver
+from recbench.models.ranking.solver.fast import FastSolver
+from recbench.models.ranking.solver.problem import Pattern, RowProblem, Solver, padded
+from recbench.runtime import Runtime, require_memory
+
+
+class FactorModel(Recommender):
+    remedy: ClassVar[str] = "a larger l2"
+    """What to try if training diverges."""
+
+    dim: int | None = Field(None, ge=1, le=2048)
+    """The length of a user's or an item's vector."""
+    epochs: int | None = Field(None, ge=1)
+    """Passes over the data. There is no early stopping."""
+    beta: float | None = Field(None, ge=0)
+    """β, the weight that pulls every score towards 0."""
+    l2: float | None = Field(None, gt=0)
+    """λ, the base strength of the L2 penalty."""
+    solver: Literal["auto", "exact"] = "auto"
+    """auto uses the Numba kernels on a CPU; exact uses their twin in torch, as CUDA always does."""
+
+    @abstractmethod
+    def train(self, matrix: csr_array, seed: int, solver: Solver) -> Iterator[Snapshot]:
+        """Yield after each epoch, without end. Raise FloatingPointError on divergence."""
+
+    @abstractmethod
+    def fold_in_problem(self, histories: Pattern, solver: Solver) -> RowProblem: ...
+
+    def fit(self, matrix: csr_array, seed: int, runtime: Runtime) -> State:
+        epochs = self.fit_by_epoch(matrix, seed, runtime)
+        *_, snapshot = progress.track(epochs, "Epochs", self.epoch_count)
+        return snapshot()
+
+    @property
+    def epoch_count(self) -> int:
+        return chosen(self.epochs)
+
+    def fit_by_epoch(self, matrix: csr_array, seed: int, runtime: Runtime) -> Iterator[Snapshot]:
+        self.require_room(matrix)
+        exact = self.solver == "exact" or runtime.device != "cpu"
+        epochs = self.train(matrix, seed, ExactSolver(runtime.device) if exact else self._kernels())
+        for epoch in range(1, self.epoch_count + 1):
+            try:
+                snapshot = next(epochs)
+            except (FloatingPointError, torch.linalg.LinAlgError):
+                name = type(self).__name__
+                raise DivergedError(
+                    f"{name} diverged in epoch {epoch}. Try {self.remedy}."
+                ) from None
+            yield snapshot
+
+    def require_room(self, matrix: csr_array) -> None:
+        # The factors with up to two working copies, and the entries by user and by item.
+        needed = 3 * 4 * sum(matrix.shape) * padded(chosen(self.dim)) + 32 * matrix.nnz
+        require_memory(needed, f"{type(self).__name__} at dim={self.dim}", "Lower its dim.")
+
+    def warm_up(self, runtime: Runtime) -> None:
+        tiny = csr_array(np.eye(4, dtype=np.float32))
+        next(self.fit_by_epoch(tiny, 0, runtime))
+
+    def score(self, state: State, histories: csr_array) -> np.ndarray:
+        items, spectrum = torch.from_numpy(state["items"]), torch.from_numpy(state["spectrum"])
+        width = len(spectrum)
+        # There is no earlier solution to start from, so the solver runs until it converges.
+        solver = FastSolver(steps=4 * width)
+        users = items.new_zeros(histories.shape[0], width)
+        solver.solve(self.fold_in_problem(Pattern(histories), solver), users, items, spectrum)
+        return (users @ items.T).numpy()
+
+    def _kernels(self) -> Solver:
+        return FastSolver(steps=0)
+
+
+class AlternatingModel(FactorModel):
+    cg_steps: int = Field(3, ge=1, le=10_000)
+    """Conjugate-gradient steps for each row in an epoch."""
+
+    def factors(self, matrix: csr_array, seed: int, solver: Solver) -> AlternatingFactors:
+        return WholeRows(matrix, chosen(self.dim), seed, solver)
+
+    def _kernels(self) -> Solver:
+        return FastSolver(self.cg_steps)
+
+
+class SubspaceModel(AlternatingModel):
+    block: int = Field(64, ge=1)
+    """Coordinates solved at a time. At dim or more, the model is its parent."""
+
+    def factors(self, matrix: csr_array, seed: int, solver: Solver) -> AlternatingFactors:
+        if self.block >= chosen(self.dim):
+            return super().factors(matrix, seed, solver)
+        return Subspaces(matrix, chosen(self.dim), seed, solver, self.block)

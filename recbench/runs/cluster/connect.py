@@ -1,0 +1,87 @@
+"""Executors that run cells on Dask: a cluster on this machine, or one that is already running."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from recbench import progress
+from recbench.errors import RecbenchError
+from recbench.runs.execute import Results
+from recbench.runs.plan import Job
+from recbench.runtime import usable_cores
+
+LOOPBACK = "127.0.0.1"
+SECONDS_TO_CONNECT = 10
+# Dask's profiler and its memory settings would slow the cells that are being timed.
+LOCAL_SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.nanny.pre-spawn-environ": {},
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """An `Executor` on `workers` local processes, or on the workers of `scheduler`."""
+
+    workers: int | None = None
+    scheduler: str | None = None
+    plugins: Sequence[Path] = ()
+
+    def __post_init__(self) -> None:
+        if find_spec("distributed") is None:
+            raise RecbenchError(
+                "--workers and --scheduler need Dask. Install recbench's cluster extra: "
+                "pip install 'dask[distributed]'."
+            )
+
+    def __call__(self, jobs: Sequence[Job]) -> Results:
+        from recbench.runs.cluster.dispatch import Dispatcher
+
+        with ExitStack() as stack:
+            with progress.task("Connecting to the cluster"):
+                address = self.scheduler or self._start(stack, jobs[0].runtime.threads)
+                client = stack.enter_context(_connect(address))
+            if not client.nthreads():
+                progress.notice(f"Waiting for a worker to join {address}.")
+            yield from Dispatcher(client, jobs, self.plugins).results()
+
+    def _start(self, stack: ExitStack, threads: int) -> str:
+        import dask
+        from distributed import LocalCluster
+
+        if (at_once := max(usable_cores() // threads, 1)) < (self.workers or 0):
+            progress.notice(
+                f"The cores have room for {at_once} of the {self.workers} workers at a time, at "
+                f"--threads {threads}. The others wait, so that timings stay true."
+            )
+        stack.enter_context(dask.config.set(LOCAL_SETTINGS))
+        cluster = LocalCluster(
+            host=LOOPBACK,
+            protocol="tcp",
+            n_workers=self.workers,
+            threads_per_worker=1,
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+            dashboard_address=None,
+            # Even without a dashboard the scheduler opens an HTTP port: keep that on loopback.
+            scheduler_kwargs={"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"},
+        )
+        return stack.enter_context(cluster).scheduler_address
+
+
+def _connect(address: str) -> Any:
+    from distributed import Client
+
+    try:
+        return Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise RecbenchError(
+            f"Cannot reach a Dask scheduler at {address}: {error}. Start one with "
+            "`dask scheduler`, and give the address that it prints."
+        ) from None

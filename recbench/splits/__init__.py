@@ -1,0 +1,1 @@
+"""Protocols: which rows or users train, validate and test."""

@@ -1,0 +1,118 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
+
+from recbench.benchmarks.selective import Selective
+from recbench.models.click.neural.trainer import Trainer
+
+TIMINGS = ["latency_ms_per_1k", "train_rows_per_s"]
+
+
+def quality(folder):
+    metrics = pd.read_csv(folder / "metrics.csv").fillna({"setting": ""})
+    return metrics[~metrics.metric.isin(TIMINGS)].set_index(["method", "metric", "setting"]).value
+
+
+@pytest.fixture
+def run(cli, own, log, tiny, no_figures):
+    def selective(*flags, frame=log, backbone=tiny):
+        return cli("selective", *own(frame), "--backbone", backbone, "--out", "out", *flags)
+
+    return selective
+
+
+def test_every_metric_can_be_recomputed_from_the_rows(cli, tiny, tmp_path):
+    done = cli("selective", "--data", "demo", "--backbone", tiny, "--out", "out")
+    assert done.status == 0 and "simulated" in done.out and "AUC-90" in done.out
+    rows, found = pd.read_parquet(tmp_path / "out/rows"), quality(tmp_path / "out")
+    assert list(rows) == ["model", "method", "seed", "row", "label", "probability", "uncertainty"]
+    assert rows.method.nunique() == 11
+    for method, group in rows.groupby("method"):
+        everything = group.label, group.probability
+        assert found[method, "logloss", ""] == pytest.approx(log_loss(*everything))
+        for name, metric in (("auc", roc_auc_score), ("prauc", average_precision_score)):
+            assert found[method, name, ""] == pytest.approx(metric(*everything))
+            for coverage in (95, 90, 80):
+                surest = group.sort_values("uncertainty", kind="stable")
+                kept = surest.head(round(coverage / 100 * len(group)))
+                gain = 10_000 * (metric(kept.label, kept.probability) - metric(*everything))
+                value = found[method, f"delta_{name}_bps", f"coverage={coverage}"]
+                assert value == pytest.approx(gain, abs=1e-4)
+    info = json.loads((tmp_path / "out/run.json").read_text())
+    assert info["data"]["counts"]["test"] == len(group)
+    assert len(list((tmp_path / "out").glob("*.png"))) == 2
+
+
+def test_methods_share_networks(run, cold_cache):
+    run("--methods", "pru:m=3,pru:m=5,ddu,margin,mc-dropout,ensemble:members=2")
+    assert len(list(cold_cache.glob("backbones/*/"))) == 3
+
+
+def test_alone_in_a_new_process_a_method_gets_the_same_numbers(
+    run, own, log, tiny, tmp_path, monkeypatch
+):
+    run("--methods", "random,ddu,mc-dropout")
+    monkeypatch.setenv("RECBENCH_CACHE", str(tmp_path / "another"))
+    flags = *own(log), "--backbone", tiny, "--methods", "mc-dropout", "--out", "alone"
+    subprocess.run([sys.executable, "-m", "recbench", "selective", *flags], check=True)
+    assert quality(tmp_path / "alone")["mc-dropout"].equals(quality(tmp_path / "out")["mc-dropout"])
+
+
+def test_repeating_runs_only_what_is_missing_changed_or_damaged(run, log, tmp_path, monkeypatch):
+    ran, original = [], Selective.run
+    monkeypatch.setattr(Selective, "run", lambda *a: ran.append(a[1].method) or original(*a))
+    run("--methods", "margin,count")
+    run("--methods", "margin,count")
+    run("--methods", "margin,entropy")
+    assert ran == ["margin", "count", "entropy"]
+    assert set(pd.read_parquet(tmp_path / "out/rows").method) == {"margin", "entropy"}
+    next((tmp_path / "out/rows").iterdir()).write_bytes(b"cut short")
+    run("--methods", "margin,entropy")
+    assert len(ran) == 4
+    run("--methods", "margin,entropy", frame=log[:-1])
+    assert len(ran) == 6
+
+
+def test_test_rows_choose_nothing(run, log, tmp_path, cold_cache):
+    tests = [log[:300], log[:300].assign(label=1 - log.label, user="new", item="new", genre="new")]
+    for test in tests:
+        test.to_csv(tmp_path / "test.csv", index=False)
+        assert run("--test", "test.csv", "--methods", "pru", frame=log[300:]).status == 0
+    first, second = cold_cache.glob("backbones/*/network.safetensors")
+    assert first.read_bytes() == second.read_bytes()
+    unseen = pd.read_parquet(tmp_path / "out/rows")
+    assert np.isfinite(unseen[["probability", "uncertainty"]]).all(axis=None)
+    assert "same uncertainty" in (tmp_path / "out/leaderboard.md").read_text()
+
+
+def test_training_labels_of_one_class_are_refused(run, log, tmp_path):
+    done = run(frame=log.assign(label=0))
+    assert done.status == 2 and "class" in done.err
+    assert not (tmp_path / "out/leaderboard.md").exists()
+
+
+def test_a_test_set_of_one_class_leaves_auc_undefined(run, log, tmp_path):
+    log[log.label == 0][:100].to_csv(tmp_path / "test.csv", index=False)
+    assert run("--test", "test.csv", "--methods", "margin").status == 0
+    found = quality(tmp_path / "out")["margin"]
+    assert np.isnan(found["auc", ""]) and found["logloss", ""] > 0
+
+
+def test_a_diverged_cell_is_marked_and_the_others_finish(run, tiny, tmp_path):
+    done = run("--methods", "margin", "--backbone", f"{tiny}:lr=1e30")
+    assert done.status == 1
+    assert "failed" in done.out and "epoch 1" in done.out and "lr=" in done.out
+    assert set(pd.read_parquet(tmp_path / "out/rows").model) == {tiny}
+
+
+def test_a_job_too_large_for_memory_is_refused_before_training(run, monkeypatch):
+    run("--methods", "margin")
+    monkeypatch.setattr("recbench.benchmarks.clicks.BYTES_PER_SCORED_ROW", 10**12)
+    monkeypatch.delattr(Trainer, "fit")
+    done = run("--methods", "pru")
+    assert done.status == 2 and "GB of memory" in done.err
