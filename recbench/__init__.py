@@ -28,6 +28,8 @@ _HOMES = {
     "options": ("Span",),
     "plugins": ("register",),
     "models.ranking.base": ("Recommender",),
+    "api.owner": ("drift", "slices"),
+    "serving.loading": ("load",),
     "runtime": ("Runtime",),
     "uncertainty.base": ("Evidence", "Method", "Scores"),
 }

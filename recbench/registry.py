@@ -15,6 +15,8 @@ from recbench.options import Component
 from recbench.store.files import digest
 
 Kind = Literal["backbone", "method", "recommender"]
+"""The kinds that a plug-in can add to."""
+AnyKind = Kind | Literal["splitter", "metric", "benchmark"]
 Family = Literal["paper", "control", "beyond", "plugin"]
 
 NAME = r"[A-Za-z0-9][\w.-]*"
@@ -46,12 +48,13 @@ def _built_in(package: str, *rows: tuple[str, str, Family, str]) -> dict[str, En
     }
 
 
-_ENTRIES: dict[Kind, dict[str, Entry]] = {
+_ENTRIES: dict[AnyKind, dict[str, Entry]] = {
     "backbone": _built_in(
         "models.click",
         ("deepfm", "deepfm:DeepFM", "paper", "Linear term, pairwise FM term and an MLP"),
         ("widedeep", "widedeep:WideDeep", "paper", "Linear term and an MLP"),
         ("dcnv2", "dcnv2:DcnV2", "beyond", "Linear term, cross layers and an MLP"),
+        ("lightgbm", "lightgbm:LightGbm", "beyond", "Gradient-boosted trees"),
     ),
     "method": _built_in(
         "uncertainty",
@@ -78,13 +81,26 @@ _ENTRIES: dict[Kind, dict[str, Entry]] = {
         ("erm-mf", "erm_mf:ErmMf", "paper", "SAFER2's loss, averaged over all users"),
         ("cvar-mf", "cvar_mf:CvarMf", "paper", "Unsmoothed CVaR by sub-gradient descent"),
         ("ease", "ease:Ease", "control", "Closed-form item-to-item regression"),
+        ("weighted-ease", "weighted_ease:WeightedEase", "beyond", "EASE that favours light users"),
+        ("item-knn", "item_knn:ItemKnn", "control", "Each item's nearest neighbours, by cosine"),
+        ("rp3beta", "rp3beta:Rp3Beta", "control", "A three-step random walk, less popularity"),
         ("popularity", "popularity:Popularity", "control", "The same popular items for everyone"),
+    ),
+    "splitter": _built_in(
+        "splits",
+        ("random-rows", "rows:RandomRows", "paper", "A fixed random sample of a click log"),
+        ("latest-rows", "rows:LatestRows", "beyond", "The latest rows of a click log"),
+        ("holdout", "holdouts:Holdout", "paper", "Rows of a kind that training never sees"),
+        ("warm-cold", "warm_cold:WarmCold", "paper", "A pool, and warm and cold items to test"),
+        ("users", "users:HeldOutUsers", "paper", "Whole users are held out"),
+        ("time", "time:TimeCut", "beyond", "One cut in time"),
+        ("last", "last:LastItem", "beyond", "Each user's last item"),
     ),
 }
 _ADDED: dict[str, tuple[Kind, Entry]] = {}
 
 
-def entries(kind: Kind) -> dict[str, Entry]:
+def entries(kind: AnyKind) -> dict[str, Entry]:
     """The built-in components, then the plug-ins."""
     plugins = (_installed() | _ADDED).values()
     return _ENTRIES[kind] | {found.name: found for its, found in plugins if its == kind}
@@ -103,7 +119,7 @@ def added() -> list[Entry]:
     return [plugin for _, plugin in _ADDED.values()]
 
 
-def entry(kind: Kind, text: str) -> Entry:
+def entry(kind: AnyKind, text: str) -> Entry:
     """The entry that an option string such as `pru:m=5` names."""
     name = text.partition(":")[0]
     if name not in entries(kind):
@@ -111,7 +127,7 @@ def entry(kind: Kind, text: str) -> Entry:
     return entries(kind)[name]
 
 
-def create(kind: Kind, text: str) -> Any:
+def create(kind: AnyKind, text: str) -> Any:
     """The component that an option string such as `pru:m=5:ridge=1e-4` describes."""
     component = entry(kind, text).load()
     name, *pairs = text.split(":")

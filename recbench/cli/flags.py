@@ -37,6 +37,10 @@ Methods = Annotated[
 ]
 Separator = Annotated[str | None, _own_file("The column separator.", "CHAR")]
 Encoding = Annotated[str | None, _own_file("The text encoding, if not UTF-8.", "NAME")]
+Columns = Annotated[list[str] | None, _own_file("Names for a file without a header.", "COL...")]
+Overwrite = Annotated[
+    bool, _running("Delete another study in --out, instead of setting it aside.", "--overwrite")
+]
 Quiet = Annotated[bool, _running("Hide progress and notices.", "--quiet")]
 
 
@@ -67,6 +71,9 @@ class DataFlags:
         ),
     ] = None
     item: Annotated[str | None, _own_file("The item column.")] = None
+    user: Annotated[str | None, _own_file("The user column.")] = None
+    time: Annotated[str | None, _own_file("The time column, to split by.")] = None
+    columns: Columns = None
     sep: Separator = None
     encoding: Encoding = None
 
@@ -83,12 +90,10 @@ class ClickFlags(DataFlags):
     numeric: Annotated[list[str] | None, _own_file("Columns of quantities.", "COL...")] = None
     multi: Annotated[list[str] | None, _own_file("Columns of a|b|c lists.", "COL...")] = None
     drop: Annotated[list[str] | None, _own_file("Columns to leave out.", "COL...")] = None
-    time: Annotated[str | None, _own_file("The time column; rows are split by it.")] = None
 
 
 @dataclass
 class InteractionFlags(DataFlags):
-    user: Annotated[str | None, _own_file("The user column.")] = None
     rating: Annotated[str | None, _own_file("A rating column to filter by.")] = None
     min_rating: Annotated[float | None, _own_file("The lowest rating kept (4).", "X")] = None
 
@@ -109,4 +114,5 @@ class RunFlags(RuntimeFlags):
         None
     )
     seeds: Annotated[int, _running("Run seeds 0 to N-1.", metavar="N")] = 1
+    overwrite: Overwrite = False
     plugin: Plugins = None

@@ -19,5 +19,7 @@ class DataSpec(Options):
     item: str | None = None
     rating: str | None = None
     min_rating: float | None = None
+    columns: tuple[str, ...] = ()
+    """The names for a file without a header."""
     sep: str | None = None
     encoding: str | None = None
