@@ -1,6 +1,6 @@
 """The one way in for users' tables, whatever their format."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from recbench.data.formats.delimited import LIBFM_LINE, DelimitedTable, LibfmTable, TextFile
 from recbench.data.formats.text_table import TextTable, require_columns
+from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 
 BATCH_ROWS = 2**16
@@ -17,7 +18,12 @@ NAMELESS = "__index_level_"  # how a column without a name begins in Parquet
 SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
 
 
-def open_table(path: Path | str, sep: str | None = None, encoding: str | None = None) -> TextTable:
+def open_table(
+    path: Path | str,
+    sep: str | None = None,
+    encoding: str | None = None,
+    columns: Sequence[str] = (),
+) -> TextTable:
     """A CSV, TSV, RecBole atomic or libfm file, compressed or not, or Parquet files."""
     path = Path(path).expanduser()
     if not path.exists():
@@ -36,9 +42,24 @@ def open_table(path: Path | str, sep: str | None = None, encoding: str | None = 
             f"--sep takes one character, such as ';', or the word tab; not {sep!r}."
         )
     file = TextFile(path, encoding)
-    if sep is None and LIBFM_LINE.fullmatch(file.first_line().strip()):
+    if sep is None and not columns and LIBFM_LINE.fullmatch(file.first_line().strip()):
         return LibfmTable(file)
-    return DelimitedTable(file, sep)
+    return DelimitedTable(file, sep, list(columns) or None)
+
+
+def open_with(spec: DataSpec, path: Path | str | None = None) -> TextTable:
+    """Open `path`, or else the spec's source, with the spec's --sep, --encoding and --columns."""
+    return open_table(path or str(spec.source), spec.sep, spec.encoding, spec.columns)
+
+
+def reading_options(spec: DataSpec) -> list[object]:
+    """For a fingerprint. --columns counts only if given, so that stored fingerprints match."""
+    return [spec.sep, spec.encoding, *([spec.columns] if spec.columns else [])]
+
+
+def is_table(path: Path) -> bool:
+    """Whether this is a file, or a folder whose files are the parts of one table."""
+    return not path.is_dir() or any(path.rglob("*.parquet"))
 
 
 def refuse_text_flags(tables: Iterable[TextTable], sep: str | None, encoding: str | None) -> None:
@@ -56,6 +77,11 @@ class ParquetTable(TextTable):
             self._schema = pq.read_schema(self.files[0])
         super().__init__(path, [name for name in self._schema.names if NAMELESS not in name])
         self.lists = {field.name: "|" for field in self._schema if _is_list(field.type)}
+        self.float_lists = {
+            name
+            for name in self.lists
+            if pa.types.is_floating(self._schema.field(name).type.value_type)
+        }
 
     def estimated_rows(self) -> int:
         with self._reading():

@@ -29,6 +29,10 @@ class TextTable(ABC):
         """The columns that the format declares multi-valued, each with its separator."""
         self.numeric: set[str] = set()
         """The columns that the format declares to be quantities."""
+        self.float_lists: set[str] = set()
+        """Those of `lists` that hold floats, such as an embedding, rather than ids."""
+        self.empty_rows = 0
+        """How many rows without any value the last pass over the table dropped."""
         for name, count in Counter(columns).items():
             if count > 1:
                 raise RecbenchError(
@@ -49,6 +53,10 @@ class TextTable(ABC):
     @abstractmethod
     def stored(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         """Every column, nameless ones too, under the file's own names and in its own types."""
+
+    def exploded(self, *columns: str, keep_empty: bool = False) -> "TextTable":
+        """This table with a row for each element of the lists among `columns`."""
+        return self
 
     def respell(self, *names: str) -> None:
         """Let a column go by one of these names if the header differs from it only in case."""

@@ -1,0 +1,74 @@
+"""Ids across files: 7, 7.0 and 7.00 are one id, typed three ways, while 007 is another."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recbench.data.formats.cells import factorize
+
+DAY = r"\d{4}-\d\d-\d\d"
+# What a column's type adds to a value when it is written out, and what is left without it.
+RESPELLINGS = (
+    (r"^(0|-?[1-9]\d*)\.0+$", r"\1"),
+    (r"^(-?\d(?:\.\d+)?e-)0(\d)$", r"\1\2"),
+    (r"^(?:True|TRUE)$", "true"),
+    (r"^(?:False|FALSE)$", "false"),
+    (rf"^({DAY})[ T](\d\d:\d\d:\d\d)(?:\.0+|(\.\d*[1-9])0*)?(?:Z| UTC|\+00:?00)?$", r"\1 \2\3"),
+    (rf"^({DAY}) 00:00:00$", r"\1"),
+)
+RESPELLABLE = "|".join(pattern for pattern, _ in RESPELLINGS)
+
+
+def plain_ids(texts: pa.Array) -> pa.Array:
+    """One spelling for each whole number, truth value and date. Other texts stay as they are."""
+    if not pc.any(pc.match_substring_regex(texts, RESPELLABLE)).as_py():
+        return texts
+    codes, distinct = factorize(texts)
+    for pattern, replacement in RESPELLINGS:
+        distinct = pc.replace_substring_regex(distinct, pattern, replacement)
+    return distinct.take(codes)
+
+
+class IdIndex:
+    """Finds ids among the distinct `keys`: as written or, failing that, typed another way."""
+
+    def __init__(self, keys: pa.Array) -> None:
+        self.keys = keys
+
+    def find(self, texts: pa.Array) -> np.ndarray:
+        """Each text's position among the keys, or -1."""
+        codes, distinct = factorize(texts)
+        found = self._exact.get_indexer(_hashed(distinct))
+        missed = np.flatnonzero(found < 0)
+        if len(missed):
+            plain = _hashed(plain_ids(distinct.take(missed)))
+            respelt, positions = self._respelt
+            exact = self._exact.get_indexer(plain)
+            found[missed] = np.where(exact >= 0, exact, positions[respelt.get_indexer(plain)])
+        return found[codes]
+
+    @cached_property
+    def _exact(self) -> Any:
+        # pyarrow's `index_in` would hash all the keys again on each call.
+        return _hashed(self.keys)
+
+    @cached_property
+    def _respelt(self) -> tuple[Any, np.ndarray]:
+        """The plain spellings of the keys that have another, and their positions, then a -1."""
+        plain = plain_ids(self.keys)
+        changed = np.flatnonzero(np.asarray(pc.not_equal(plain, self.keys)))
+        codes, spellings = factorize(plain.take(changed))
+        return _hashed(spellings), np.append(changed[np.unique(codes, return_index=True)[1]], -1)
+
+
+def _hashed(texts: pa.Array) -> Any:
+    import pandas as pd
+
+    return pd.Index(np.asarray(texts), dtype=object)
+
+
+def align_ids(*tables: Any) -> None:
+    """Make tables that are read as one, such as training and test rows, spell their ids alike."""
