@@ -5,6 +5,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from recbench.data.clicks.encoder import Rows
+from recbench.models.click.base import Fitted
 from recbench.models.click.neural.network import Network
 
 POINTS = 800
@@ -15,9 +16,12 @@ def sample_of(rows: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, POINTS), replace=False))
 
 
-def feature_map(network: Network, rows: Rows, device: str) -> dict[str, list[float]]:
+def feature_map(network: Fitted, rows: Rows, device: str) -> dict[str, list[float]]:
+    """Empty for a model without hidden features, or with too few distinct ones."""
     from sklearn.manifold import TSNE
 
+    if not isinstance(network, Network):
+        return {}
     sample = sample_of(len(rows))
     ids = torch.from_numpy(rows.encoder.encode(rows.index[sample])).to(device)
     with torch.no_grad():

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recbench import progress, registry
-from recbench.models.click.backbone import Recipe
+from recbench.models.click.base import Recipe
 from recbench.models.click.neural.examples import seeded
 from recbench.models.click.neural.mlp import Mlp
 from recbench.models.click.neural.network import Output

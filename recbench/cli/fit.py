@@ -46,9 +46,9 @@ def fit(
     runtime = flags.runtime()
     with progress.showing(not flags.quiet), runtime.applied():
         if method is not None:
-            from recbench.serving.click_model import ClickModel
+            from recbench.serving.click_model import SavedClickModel
 
-            ClickModel.fit(data.spec(), method, backbone or "deepfm", seed, runtime).save(out)
+            SavedClickModel.fit(data.spec(), method, backbone or "deepfm", seed, runtime).save(out)
         elif model is not None:
             from recbench.serving.ranking_model import RankingModel
 

@@ -25,11 +25,11 @@ def score(
     plugin: Plugins = None,
 ) -> None:
     """Add a probability and an uncertainty to each row of a file."""
-    from recbench.serving.click_model import ClickModel
+    from recbench.serving.click_model import SavedClickModel
     from recbench.serving.output import check_output
     from recbench.serving.scoring import score_file
 
     check_output(out, file, model)
     spec, runtime = DataSpec(source=str(file), sep=sep, encoding=encoding), flags.runtime()
     with progress.showing(not flags.quiet), runtime.applied():
-        score_file(ClickModel.load(model, runtime.device), spec, out, coverage, prefix)
+        score_file(SavedClickModel.load(model, runtime.device), spec, out, coverage, prefix)

@@ -10,7 +10,6 @@ import torch
 
 from recbench import progress, registry
 from recbench.benchmarks.clicks import require_trainable, tie_notes, training_rows
-from recbench.benchmarks.selective import Selective
 from recbench.data.clicks.load import load_clicks
 from recbench.data.clicks.table import TEST, TRAIN, VALID, ClickTable
 from recbench.data.clicks.vocabulary import Vocabulary
@@ -18,18 +17,24 @@ from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 from recbench.evaluation.metrics.clicks import auc
 from recbench.models.click.neural.examples import SCORING_BATCH, id_batches
-from recbench.models.click.neural.saving import load_network, save_network
+from recbench.models.click.saving import load_model
 from recbench.runtime import Runtime
 from recbench.serving.folder import Manifest, Part, read_manifest, save
 from recbench.serving.thresholds import quantiles_of
 from recbench.uncertainty.base import Predictor
-from recbench.uncertainty.training import train_predictor
+from recbench.uncertainty.training import (
+    check_pair,
+    model_file,
+    require_room,
+    save_models,
+    train_predictor,
+)
 
 STATE, THRESHOLDS = "state.safetensors", "thresholds.safetensors"
 
 
 @dataclass(frozen=True)
-class ClickModel:
+class SavedClickModel:
     manifest: Manifest
     vocabulary: Vocabulary
     predictor: Predictor
@@ -40,18 +45,19 @@ class ClickModel:
     @classmethod
     def fit(
         cls, spec: DataSpec, method_label: str, backbone_label: str, seed: int, runtime: Runtime
-    ) -> "ClickModel":
-        # The benchmark's own checks: that the method suits the backbone, and that both fit here.
-        benchmark = Selective.checked(
-            "fit", {"methods": [method_label], "backbone": [backbone_label]}
-        )
+    ) -> "SavedClickModel":
+        method = registry.create("method", method_label)
+        if method.only_picks:
+            raise RecbenchError(
+                f"{method_label} only picks rows to label: use it in recbench active."
+            )
+        check_pair(method_label, backbone_label)
         table = load_clicks(spec)
         train_rows, valid_rows, split = _split(table)
         require_trainable(table, train_rows, valid_rows, "the training set")
-        benchmark.require_memory(table, len(valid_rows))
+        require_room(table, [backbone_label], [method_label], len(valid_rows))
         progress.notice(split)
         train, valid = training_rows(table, train_rows, valid_rows)
-        method = registry.create("method", method_label)
         backbone = registry.create("backbone", backbone_label).resolved(len(train), runtime.device)
         predictor, _, notes = train_predictor(method, backbone, train, valid, seed, runtime)
         probability, uncertainty = predictor.predict(id_batches(valid, runtime.device))
@@ -81,8 +87,7 @@ class ClickModel:
 
         def write(scratch: Path) -> None:
             self.vocabulary.save(scratch)
-            for number, network in enumerate(self.predictor.networks):
-                save_network(network, scratch / _network_file(number))
+            save_models(self.predictor, scratch)
             tensors = {name: value.cpu().contiguous().clone() for name, value in state.items()}
             (scratch / STATE).write_bytes(safetensors.torch.save(tensors))
             (scratch / THRESHOLDS).write_bytes(
@@ -92,13 +97,13 @@ class ClickModel:
         save(folder, self.manifest, write)
 
     @classmethod
-    def load(cls, folder: Path, device: str) -> "ClickModel":
+    def load(cls, folder: Path, device: str) -> "SavedClickModel":
         manifest = read_manifest(folder, "score")
         backbone, method = manifest.component("backbone"), manifest.component("method")
         vocabulary = Vocabulary.load(folder)
         try:
             networks = [
-                load_network(folder / _network_file(n), backbone, recipe, vocabulary.layout, device)
+                load_model(folder / model_file(n), backbone, recipe, vocabulary.layout, device)
                 for n, recipe in enumerate(method.recipes())
             ]
         except (RuntimeError, FileNotFoundError) as error:
@@ -114,10 +119,6 @@ class ClickModel:
     def predict(self, ids: np.ndarray, stream: int = 0) -> tuple[np.ndarray, np.ndarray]:
         batches = torch.from_numpy(ids).to(self.device).split(SCORING_BATCH)
         return self.predictor.predict(batches, stream)
-
-
-def _network_file(number: int) -> str:
-    return f"network-{number}.safetensors"
 
 
 def _split(table: ClickTable) -> tuple[np.ndarray, np.ndarray, str]:

@@ -13,7 +13,7 @@ from recbench.data.formats.files import as_text, open_table
 from recbench.data.formats.text_table import TextTable
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
-from recbench.serving.click_model import ClickModel
+from recbench.serving.click_model import SavedClickModel
 from recbench.serving.output import writing
 from recbench.serving.thresholds import Threshold
 
@@ -22,7 +22,11 @@ SUSPECT_UNSEEN_SHARE = 0.5
 
 
 def score_file(
-    model: ClickModel, spec: DataSpec, out: Path, coverage: float | None = None, prefix: str = ""
+    model: SavedClickModel,
+    spec: DataSpec,
+    out: Path,
+    coverage: float | None = None,
+    prefix: str = "",
 ) -> None:
     threshold = None if coverage is None else Threshold.at(coverage, model.quantiles)
     table, vocabulary = open_table(str(spec.source), spec.sep, spec.encoding), model.vocabulary
@@ -92,7 +96,7 @@ def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(waiting)
 
 
-def _report_unseen(model: ClickModel, shares: np.ndarray) -> None:
+def _report_unseen(model: SavedClickModel, shares: np.ndarray) -> None:
     by_name = dict(zip((field.name for field in model.vocabulary.fields), shares, strict=True))
     if some := [f"{name} {share:.1%}" for name, share in by_name.items() if share >= 0.0005]:
         progress.notice(f"Rows with a value that training never saw: {', '.join(some)}.")

@@ -14,10 +14,9 @@ from recbench.data.clicks.table import PADDING, TEST, TRAIN, VALID
 from recbench.data.spec import DataSpec
 from recbench.evaluation.metrics.clicks import auc
 from recbench.models.click.neural.examples import id_batches
-from recbench.models.click.neural.trainer import Trainer, initial_network
 from recbench.runtime import Runtime
 from recbench.uncertainty.base import Predictor
-from recbench.uncertainty.training import evidence_of
+from recbench.uncertainty.training import retrain_predictor
 
 __all__ = ["BackboneContract", "MethodContract"]
 
@@ -46,12 +45,8 @@ class _Contract:
         backbone_label, method_label = labels or self.labels()
         backbone = registry.create("backbone", backbone_label).resolved(len(train), runtime.device)
         method = registry.create("method", method_label)
-        networks = [initial_network(backbone, recipe, train, seed) for recipe in method.recipes()]
         with runtime.applied():
-            for network, recipe in zip(networks, method.recipes(), strict=True):
-                Trainer(network, backbone, recipe, train, runtime).fit(valid, seed)
-            evidence = evidence_of(backbone, train, valid, seed, runtime.device)
-            return Predictor.fit(method, networks, evidence)
+            return retrain_predictor(method, backbone, train, valid, seed, runtime)[0]
 
     def predict(self, predictor: Predictor) -> np.ndarray:
         return np.stack(predictor.predict(id_batches(demo_rows()[2], Runtime.choose().device)))

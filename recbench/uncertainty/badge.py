@@ -15,6 +15,7 @@ PROPOSALS = 256
 
 
 class Badge(Method):
+    needs = ("features",)
     only_picks = True
 
     candidates: int = Field(100_000, ge=1)

@@ -1,4 +1,4 @@
-"""What a method provides: the networks it needs, a state fitted on them, and scores."""
+"""What a method provides: the models it needs, a state fitted on them, and scores."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from recbench.errors import RecbenchError
-from recbench.models.click.backbone import Backbone, Recipe
+from recbench.models.click.base import ABILITIES, Ability, Recipe
 from recbench.models.click.neural.examples import Examples, seeded
-from recbench.models.click.neural.network import Network
 from recbench.options import Component
 
 State = dict[str, Tensor]
-Networks = Sequence[Network]
+Networks = Sequence[Any]
+"""Fitted click models. They are `Network`s for a method that needs any ability."""
 
 
 class Scores(NamedTuple):
@@ -46,14 +46,16 @@ def probability_of(logit: Tensor) -> Tensor:
 
 
 class Method(Component):
+    needs: ClassVar[tuple[Ability, ...]] = tuple(ABILITIES)
+    """What it asks of a backbone beyond the logit. By default, all that a network has."""
     only_picks: ClassVar[bool] = False
     """True if it chooses rows to label but has no uncertainty of its own."""
 
     def recipes(self) -> list[Recipe]:
         return [Recipe()]
 
-    def check(self, backbone: Backbone) -> None:
-        """Refuse a backbone that this method cannot work on."""
+    def check(self, backbone: Any) -> None:
+        """Refuse a backbone that has what `needs` names, but with options that will not do."""
 
     def fit(self, networks: Networks, evidence: Evidence) -> State:
         return {}

@@ -1,4 +1,4 @@
-"""Trivial rules on the plain network, which a method must beat to have earned its cost."""
+"""Trivial rules on the plain model, which a method must beat to have earned its cost."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -19,6 +19,8 @@ from recbench.uncertainty.base import (
 
 
 class Random(Method):
+    needs = ()
+
     def score(self, networks: Networks, state: State, inputs: Tensor) -> Scores:
         probability = probability_of(networks[0](inputs).logit)
         return Scores(probability, torch.rand_like(probability))
@@ -28,6 +30,8 @@ class Random(Method):
 
 
 class Entropy(Method):
+    needs = ()
+
     def score(self, networks: Networks, state: State, inputs: Tensor) -> Scores:
         logit = networks[0](inputs).logit
         click, no_click = probability_of(logit), probability_of(-logit)
@@ -35,6 +39,8 @@ class Entropy(Method):
 
 
 class Margin(Method):
+    needs = ()
+
     def fit(self, networks: Networks, evidence: Evidence) -> State:
         return {"click_rate": torch.tensor(evidence.train.labels.mean())}
 
@@ -44,6 +50,8 @@ class Margin(Method):
 
 
 class Count(Method):
+    needs = ()
+
     def fit(self, networks: Networks, evidence: Evidence) -> State:
         assert evidence.counts is not None
         return {"counts": evidence.counts}

@@ -4,16 +4,17 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from recbench.models.click.backbone import Recipe
+from recbench.models.click.base import Recipe
 from recbench.options import Span
 from recbench.uncertainty.base import Method, Networks, Scores, State, probability_of
 
 
 class Ensemble(Method):
+    needs = ()
     search_space = {"members": Span(2, 8)}  # noqa: RUF012
 
     members: int = Field(5, ge=2, le=100)
-    """Networks to train. The first is the plain network."""
+    """Models to train. The first is the plain one."""
 
     def recipes(self) -> list[Recipe]:
         return [Recipe(member=member) for member in range(self.members)]

@@ -12,6 +12,7 @@ from recbench.uncertainty.posterior import curvature, logit_variance, precision_
 
 
 class Laplace(Method):
+    needs = ("features", "embeddings")
     search_space = {"prior": Span(0.01, 1000.0), "ridge": Span(0.01, 100.0)}  # noqa: RUF012
 
     prior: float | None = Field(None, gt=0)

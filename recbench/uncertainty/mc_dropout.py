@@ -18,6 +18,7 @@ NEEDS_DROPOUT = "mc-dropout needs a dropout rate above 0, or all its passes are 
 
 
 class McDropout(Method):
+    needs = ("dropout",)
     search_space = {"passes": Span(5, 30)}  # noqa: RUF012
 
     passes: int = Field(10, ge=2)

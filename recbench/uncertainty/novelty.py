@@ -5,20 +5,23 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from recbench.models.click.base import layout_of
 from recbench.uncertainty.base import Evidence, Method, Networks, Scores, State, probability_of
 
 
 class Novelty(Method):
+    needs = ()
+
     def fit(self, networks: Networks, evidence: Evidence) -> State:
         assert evidence.counts is not None
-        fields = pairwise(networks[0].embedding.layout.offsets)
+        fields = pairwise(layout_of(networks[0]).offsets)
         by_field = [surprises(evidence.counts[start:end]) for start, end in fields]
         # The extra last entry is where padding points.
         return {"surprises": torch.cat([*by_field, evidence.counts.new_zeros(1)])}
 
     def score(self, networks: Networks, state: State, inputs: Tensor) -> Scores:
         by_column = state["surprises"].take(inputs.long())
-        fields = pairwise(networks[0].embedding.layout.columns)
+        fields = pairwise(layout_of(networks[0]).columns)
         by_field = torch.stack([by_column[:, start:end].amax(1) for start, end in fields], dim=1)
         return Scores(probability_of(networks[0](inputs).logit), by_field.double().sum(1))
 

@@ -22,6 +22,7 @@ LOGIT_FREEDOM = 30.0  # scales the logit up, so that shrinkage all but spares it
 
 
 class RankRisk(Method):
+    needs = ("embeddings",)
     search_space = {"prior": Span(0.01, 1000.0), "shrinkage": Span(1.0, 1e4)}  # noqa: RUF012
 
     prior: float | None = Field(None, gt=0)

@@ -1,31 +1,187 @@
-"""From rows to a fitted method, with networks from the backbone cache."""
+"""All that a benchmark asks of click models and methods: checks first, then training."""
 
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
 import torch
 
-from recbench.data.clicks.encoder import Rows
-from recbench.models.click.backbone import Backbone
+from recbench import registry
+from recbench.data.clicks.encoder import QUANTILE_BINS, Layout, Rows
+from recbench.data.clicks.table import ClickTable
+from recbench.errors import RecbenchError
+from recbench.models.click.base import ABILITIES, Ability, ClickModel, Fitted, History, Recipe
 from recbench.models.click.neural.examples import EncodedExamples
-from recbench.models.click.neural.saving import trained_network
-from recbench.models.click.neural.trainer import History
-from recbench.runtime import Runtime
+from recbench.models.click.neural.noise import noisy_embeddings
+from recbench.models.click.saving import load_model, save_model
+from recbench.runtime import Runtime, require_memory
+from recbench.store import cache
+from recbench.store.files import digest
 from recbench.uncertainty.base import Evidence, Method, Predictor
+from recbench.version import VERSION
+
+BYTES_PER_ROW = 30
+BYTES_PER_SCORED_ROW = 150  # in memory, while its metrics are computed
+SPREAD_SAMPLE = 2048
+
+Trained = tuple[Predictor, list[History], list[str]]
+"""The predictor, each of its models' history, and the method's notes."""
 
 
-def evidence_of(backbone: Backbone, train: Rows, valid: Rows, seed: int, device: str) -> Evidence:
+def has_ability(backbone_label: str, ability: Ability) -> bool:
+    return ability in registry.create("backbone", backbone_label).abilities
+
+
+def suits(method_label: str, backbone_label: str) -> bool:
+    """Whether the backbone has every ability that the method needs."""
+    needs = registry.create("method", method_label).needs
+    return all(has_ability(backbone_label, ability) for ability in needs)
+
+
+def check_pair(method_label: str, backbone_label: str) -> None:
+    """Refuse, with the reason, a method that cannot work on the backbone."""
+    method = registry.create("method", method_label)
+    backbone = registry.create("backbone", backbone_label)
+    if not suits(method_label, backbone_label):
+        raise RecbenchError(_why_unsuited(method_label, backbone_label))
+    backbone.require_installed()
+    method.check(backbone)
+
+
+def _why_unsuited(method_label: str, backbone_label: str) -> str:
+    needs = registry.create("method", method_label).needs
+    lacking = [ABILITIES[need] for need in needs if not has_ability(backbone_label, need)]
+    name = registry.entry("backbone", backbone_label).name
+    if needs is Method.needs:
+        return (
+            f"{method_label} is taken to need a network, which {name} is not. If it reads only "
+            "the logit, say so in its class: needs = ()."
+        )
+    built_in = [m.name for m in registry.entries("method").values() if m.family != "plugin"]
+    return (
+        f"{method_label} needs {' and '.join(lacking)}, which {name} does not have. Use a neural "
+        f"backbone, or one of: {', '.join(m for m in built_in if suits(m, backbone_label))}."
+    )
+
+
+def require_room(
+    table: ClickTable,
+    backbone_labels: Sequence[str],
+    method_labels: Sequence[str],
+    scored_rows: int,
+) -> None:
+    """Refuse a run whose largest job would not fit in memory, before anything is built."""
+    for_rows = BYTES_PER_ROW * len(table) + BYTES_PER_SCORED_ROW * scored_rows
+    layout = _largest_layout(table)
+    for label in backbone_labels:
+        backbone = registry.create("backbone", label)
+        for method in _suited(method_labels, label):
+            sizes = [backbone.footprint(recipe, layout, len(table)) for recipe in method.recipes()]
+            needed = sum(size.kept for size in sizes) + max(size.working for size in sizes)
+            remedy = "Lower the backbone's dim, or --drop the columns with the most ids."
+            require_memory(needed + for_rows, f"Training {label} on {table.info.name}", remedy)
+
+
+def cache_bytes(
+    table: ClickTable, backbone_labels: Sequence[str], method_labels: Sequence[str]
+) -> int:
+    """About how much disk the models of one split and one seed take."""
+    layout = _largest_layout(table)
+    return sum(
+        registry.create("backbone", label).footprint(recipe, layout, len(table)).kept
+        for label in backbone_labels
+        for recipe in {r for method in _suited(method_labels, label) for r in method.recipes()}
+    )
+
+
+def _suited(method_labels: Iterable[str], backbone_label: str) -> Iterator[Method]:
+    return (registry.create("method", m) for m in method_labels if suits(m, backbone_label))
+
+
+def _largest_layout(table: ClickTable) -> Layout:
+    """As if every value were among the training rows, which takes no pass over them."""
+    ids = [QUANTILE_BINS + 2 if f.kind == "number" else f.size + 1 for f in table.fields]
+    columns = (*(field.start for field in table.fields), table.width)
+    return Layout(columns, tuple(np.cumsum([0, *ids]).tolist()))
+
+
+def trained_model(
+    backbone: ClickModel, recipe: Recipe, train: Rows, valid: Rows, seed: int, runtime: Runtime
+) -> tuple[Fitted, History]:
+    """From the cache, or trained into it. `backbone` must be resolved."""
+
+    def build(folder: Path) -> None:
+        model, history = backbone.fitted(recipe, train, valid, seed, runtime)
+        save_model(model, folder / "network.safetensors")
+        (folder / "history.json").write_text(json.dumps(asdict(history)))
+
+    setup = registry.identity(backbone.following(recipe)), asdict(recipe), asdict(runtime)
+    folder = cache.entry("backbones", digest(VERSION, train.key, valid.key, seed, setup), build)
+    file, layout = folder / "network.safetensors", train.encoder.layout
+    history = History(**json.loads((folder / "history.json").read_text()))
+    return load_model(file, backbone, recipe, layout, runtime.device), history
+
+
+def train_predictor(
+    method: Method, backbone: ClickModel, train: Rows, valid: Rows, seed: int, runtime: Runtime
+) -> Trained:
+    """With models from the cache, or trained into it. `backbone` must be resolved."""
+    trained = [trained_model(backbone, r, train, valid, seed, runtime) for r in method.recipes()]
+    return _fit_method(method, trained, evidence_of(backbone, train, valid, seed, runtime.device))
+
+
+def retrain_predictor(
+    method: Method,
+    backbone: ClickModel,
+    train: Rows,
+    valid: Rows,
+    seed: int,
+    runtime: Runtime,
+    start: Path | None = None,
+) -> Trained:
+    """Without the cache: from nothing, or on from the models that `save_models` put in `start`."""
+    layout, device, trained = train.encoder.layout, runtime.device, []
+    for number, recipe in enumerate(method.recipes()):
+        earlier = start and load_model(start / model_file(number), backbone, recipe, layout, device)
+        trained.append(backbone.fitted(recipe, train, valid, seed, runtime, earlier))
+    return _fit_method(method, trained, evidence_of(backbone, train, valid, seed, device))
+
+
+def save_models(predictor: Predictor, folder: Path) -> None:
+    for number, model in enumerate(predictor.networks):
+        save_model(model, folder / model_file(number))
+
+
+def model_file(number: int) -> str:
+    return f"network-{number}.safetensors"
+
+
+def evidence_of(backbone: ClickModel, train: Rows, valid: Rows, seed: int, device: str) -> Evidence:
     return Evidence(
         EncodedExamples(train, device),
         EncodedExamples(valid, device),
         seed,
         counts=torch.from_numpy(train.counts).to(device),
-        prior_precision=(backbone.l2 or 0) * len(train),
+        prior_precision=backbone.prior_precision(len(train)),
     )
 
 
-def train_predictor(
-    method: Method, backbone: Backbone, train: Rows, valid: Rows, seed: int, runtime: Runtime
-) -> tuple[Predictor, list[History], list[str]]:
-    """The predictor, each network's history and the method's notes. `backbone` is resolved."""
-    trained = [trained_network(backbone, r, train, valid, seed, runtime) for r in method.recipes()]
-    networks, histories = map(list, zip(*trained, strict=True))
-    evidence = evidence_of(backbone, train, valid, seed, runtime.device)
-    return Predictor.fit(method, networks, evidence), histories, evidence.notes
+def _fit_method(
+    method: Method, trained: list[tuple[Fitted, History]], evidence: Evidence
+) -> Trained:
+    models, histories = map(list, zip(*trained, strict=True))
+    return Predictor.fit(method, models, evidence), histories, evidence.notes
+
+
+def with_noise(
+    predictor: Predictor, scale: float, train: Rows, device: str
+) -> AbstractContextManager[None]:
+    """Within the block, embeddings get Gaussian noise of `scale` times their spread in training.
+
+    Only for a backbone with the ability "embeddings".
+    """
+    training_ids, _ = next(EncodedExamples(train, device).sample(SPREAD_SAMPLE, 0).batches())
+    return noisy_embeddings(predictor.networks, scale, training_ids, predictor.seed)

@@ -10,7 +10,7 @@ import pytest
 from recbench import registry
 from recbench.data.spec import DataSpec
 from recbench.runtime import Runtime
-from recbench.serving.click_model import ClickModel
+from recbench.serving.click_model import SavedClickModel
 from recbench.serving.thresholds import Threshold, quantiles_of
 
 TINY = "deepfm:epochs=1:dim=4:hidden=8"
@@ -45,7 +45,7 @@ def test_a_reloaded_model_equals_the_fitted_one(cli, clicks, method):
     spec = DataSpec(
         source="clicks.csv", label="y", numeric=("price",), multi=("tags",), time="when"
     )
-    fitted = ClickModel.fit(spec, method, TINY, 3, Runtime())
+    fitted = SavedClickModel.fit(spec, method, TINY, 3, Runtime())
     fitted.save(Path("m"))
     assert cli("score", "m", "clicks.csv", "--out", "out.csv").status == 0
     ids = fitted.vocabulary.encode(pa.record_batch(clicks.astype(str).to_dict("list")))

@@ -1,18 +1,21 @@
-"""What all backbones share: their options, the defaults by data size, and how one is built."""
+"""The neural click models: their options, the defaults by data size, and how one is built."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import ClassVar, Literal, Self
 
 import torch
 from pydantic import Field
-from torch import nn
+from torch import Tensor, nn
 
-from recbench.data.clicks.encoder import Layout
+from recbench.data.clicks.encoder import Layout, Rows
+from recbench.models.click.base import ABILITIES, ClickModel, Footprint, History, Recipe
 from recbench.models.click.neural.embedding import Embedding
+from recbench.models.click.neural.examples import seeded
 from recbench.models.click.neural.mlp import Mlp
 from recbench.models.click.neural.network import Network
-from recbench.options import Component, Span
+from recbench.options import Span
+from recbench.runtime import Runtime
 
 # The default L2 is a fixed Gaussian prior on embeddings, so it weighs less as the rows grow.
 PRIOR_PRECISION = 30
@@ -22,20 +25,8 @@ PRIOR_PRECISION = 30
 SCHEDULES = {40_000: (0.003, 2), 300_000: (0.01, 3), 2_000_000: (0.02, 1), math.inf: (0.001, 1)}
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How a method needs its network trained. Methods with equal recipes share the network."""
-
-    cap: float | None = None
-    penalty: float = 0.0
-    batch_norm: bool | None = None
-    """None leaves it to the backbone."""
-    random_features: int = 0
-    length_scale: float = 1.0
-    member: int = 0
-
-
-class Backbone(Component):
+class Backbone(ClickModel):
+    abilities = frozenset(ABILITIES)
     has_fm: ClassVar[bool] = False
     search_space = {  # noqa: RUF012
         "lr": Span(1e-3, 3e-2),
@@ -71,7 +62,6 @@ class Backbone(Component):
         return Mlp([inputs, *map(int, self.hidden.split("x"))], self.dropout, self.batch_norm)
 
     def resolved(self, rows: int, device: str) -> Self:
-        """With every default decided, for this many training rows."""
         batch = 2 ** min(max(round(math.log2(rows / 56)), 6), 13)
         precision = self.precision
         if precision == "auto":
@@ -80,6 +70,14 @@ class Backbone(Component):
         l2 = float(f"{PRIOR_PRECISION / rows:.2g}")
         chosen = self.with_defaults(batch=batch, lr=lr, l2=l2, patience=patience)
         return chosen.model_copy(update={"precision": precision})
+
+    def resolved_while_growing(self, rows: int, typical_rows: int, device: str) -> Self:
+        """Only L2 follows the rows."""
+        schedule = self.resolved(typical_rows, device)
+        return schedule.model_copy(update={"l2": self.l2}).resolved(rows, device)
+
+    def prior_precision(self, rows: int) -> float:
+        return (self.l2 or 0) * rows
 
     def following(self, recipe: Recipe) -> Self:
         if recipe.batch_norm is None:
@@ -90,6 +88,33 @@ class Backbone(Component):
         body = self.following(recipe).body(layout.fields * self.dim)
         embedding = Embedding(layout, self.dim, self.has_fm)
         return Network(embedding, body, recipe.random_features, recipe.length_scale)
+
+    def fitted(
+        self,
+        recipe: Recipe,
+        train: Rows,
+        valid: Rows,
+        seed: int,
+        runtime: Runtime,
+        start: Network | None = None,
+    ) -> tuple[Network, History]:
+        from recbench.models.click.neural.trainer import Trainer, initial_network
+
+        network = initial_network(self, recipe, train, seed) if start is None else start
+        return network, Trainer(network, self, recipe, train, runtime).fit(valid, seed)
+
+    def restored(
+        self, weights: Mapping[str, Tensor], recipe: Recipe, layout: Layout, device: str
+    ) -> Network:
+        with seeded(0):  # only so that building leaves the caller's random state alone
+            network = self.build(layout, recipe)
+        network.load_state_dict(weights)
+        return network.to(device)
+
+    def footprint(self, recipe: Recipe, layout: Layout, rows: int) -> Footprint:
+        table = 4 * (self.dim + 1) * layout.size
+        # Training holds two Adam moments, and the best epoch, beside the table itself.
+        return Footprint(table, 3 * table)
 
 
 def has_bf16(device: str) -> bool:

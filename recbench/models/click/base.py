@@ -1,0 +1,114 @@
+"""What every click model provides, with or without a network."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
+
+from torch import Tensor
+
+from recbench.data.clicks.encoder import Layout, Rows
+from recbench.models.click.neural.network import Network, Output
+from recbench.options import Component
+from recbench.runtime import Runtime
+
+Ability = Literal["features", "dropout", "embeddings"]
+ABILITIES: dict[Ability, str] = {
+    "features": "a network's hidden features",
+    "dropout": "passes with dropout on",
+    "embeddings": "the embeddings of ids",
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a method needs its model trained. Methods with equal recipes share the model."""
+
+    cap: float | None = None
+    penalty: float = 0.0
+    batch_norm: bool | None = None
+    """None leaves it to the backbone."""
+    random_features: int = 0
+    length_scale: float = 1.0
+    member: int = 0
+
+
+@dataclass
+class History:
+    valid_scores: list[float] = field(default_factory=list)
+    """One for each pass over the training rows: an epoch, or a round of boosting."""
+    rows: int = 0
+    seconds: float = 0.0
+    """Spent on `rows`: training steps after the first, which warms up, and no validation."""
+
+
+class Footprint(NamedTuple):
+    """Estimates, in bytes."""
+
+    kept: int
+    """A fitted model, in memory or on disk."""
+    working: int
+    """What else is held while one is trained."""
+
+
+class Fitted(Protocol):
+    """A trained model. A `Network` is one."""
+
+    def __call__(self, ids: Tensor, /) -> Output:
+        """A logit for each row of ids. There are no features unless the model has that ability."""
+
+    def state_dict(self) -> Mapping[str, Tensor]:
+        """All that `ClickModel.restored` needs."""
+
+
+class ClickModel(Component):
+    """The options of a click model. It fits a split, and what it returns predicts."""
+
+    abilities: ClassVar[frozenset[Ability]] = frozenset()
+    """What its fitted models offer a method, beyond a logit."""
+
+    def require_installed(self) -> None:
+        """Refuse to go on without an optional package that this model needs."""
+
+    def resolved(self, rows: int, device: str) -> Self:
+        """With every default decided, for this many training rows."""
+        return self
+
+    def resolved_while_growing(self, rows: int, typical_rows: int, device: str) -> Self:
+        """For active learning, where a schedule that changed midway would pass for learning."""
+        return self.resolved(typical_rows, device)
+
+    def following(self, recipe: Recipe) -> Self:
+        """With the options that the recipe overrides."""
+        return self
+
+    def prior_precision(self, rows: int) -> float:
+        """Of the Gaussian prior on embeddings that training on this many rows amounts to."""
+        return 0.0
+
+    @abstractmethod
+    def fitted(
+        self,
+        recipe: Recipe,
+        train: Rows,
+        valid: Rows,
+        seed: int,
+        runtime: Runtime,
+        start: Any = None,
+    ) -> tuple[Fitted, History]:
+        """Train, from nothing or on from the fitted model `start`. `self` must be resolved."""
+
+    @abstractmethod
+    def restored(
+        self, weights: Mapping[str, Tensor], recipe: Recipe, layout: Layout, device: str
+    ) -> Fitted:
+        """The model whose `state_dict` these are. It keeps no reference to them."""
+
+    @abstractmethod
+    def footprint(self, recipe: Recipe, layout: Layout, rows: int) -> Footprint:
+        """Of training on this many rows, found without allocating it."""
+
+
+def layout_of(model: Any) -> Layout:
+    """The columns of ids that a fitted model reads."""
+    return model.embedding.layout if isinstance(model, Network) else model.layout

@@ -1,0 +1,19 @@
+"""Fitted click models to and from safetensors files, which hold no code."""
+
+from pathlib import Path
+
+from safetensors.torch import load_file, save
+
+from recbench.data.clicks.encoder import Layout
+from recbench.models.click.base import ClickModel, Fitted, Recipe
+
+
+def save_model(model: Fitted, file: Path) -> None:
+    # Written by Python, so that a full disk is an ordinary OSError.
+    file.write_bytes(save({k: v.contiguous().cpu() for k, v in model.state_dict().items()}))
+
+
+def load_model(
+    file: Path, backbone: ClickModel, recipe: Recipe, layout: Layout, device: str
+) -> Fitted:
+    return backbone.restored(load_file(file), recipe, layout, device)
