@@ -15,9 +15,15 @@ def moons(
     quiet: Quiet = False,
 ) -> None:
     """Draw where ensembles, DDU and PRU are unsure, on two moons with and without overlap."""
-    from recbench.benchmarks.moons import surfaces
-    from recbench.report.figures.moons import MoonsPanel, draw_moons
+    from recbench.store.destination import claim
 
-    with progress.showing(not quiet), Runtime("cpu", threads=1).applied():
+    with (
+        progress.showing(not quiet),
+        claim(out, names=["moons.png"]),
+        Runtime("cpu", threads=1).applied(),
+    ):
+        from recbench.benchmarks.moons import surfaces
+        from recbench.report.figures.moons import MoonsPanel, draw_moons
+
         draw_moons([MoonsPanel(*surface) for surface in surfaces()], out / "moons.png")
     print(out / "moons.png")

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 import shutil
 import uuid
@@ -10,12 +9,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from recbench import progress, registry
 from recbench.errors import RecbenchError
 from recbench.options import Component
-from recbench.store.files import digest
+from recbench.store import cache
+from recbench.store.destination import Inputs, check_folder
+from recbench.store.files import copy_access, digest, real, sync
 from recbench.store.records import DataInfo
 from recbench.version import VERSION
 
@@ -24,6 +26,8 @@ MANIFEST = "model.json"
 OWN_FILE = re.compile(
     r"(model|vocabulary|items)\.json|(network-\d+|state|thresholds)\.safetensors|\.DS_Store"
 )
+INCOMING = ".incoming-model"
+OWN_SCRATCH = re.compile(rf"{re.escape(INCOMING)}(\.[0-9a-f]{{8}})?")
 AGAIN = "Copy the model again, or fit it again."
 
 Task = Literal["score", "recommend"]
@@ -90,14 +94,13 @@ class Manifest(BaseModel):
         )
 
 
-def require_replaceable(folder: Path) -> None:
+def require_replaceable(folder: Path, inputs: Inputs = ()) -> None:
     """A model takes the place of nothing, of an empty folder, or of another model."""
+    check_folder(folder, inputs, names=())
     if not folder.exists():
         return
-    if not folder.is_dir():
-        raise RecbenchError(f"--out {folder} is a file. Name a folder.")
-    names = sorted(path.name for path in folder.iterdir())
-    if names and not _is_marked(folder):
+    names = sorted(path.name for path in folder.iterdir() if not OWN_SCRATCH.fullmatch(path.name))
+    if names and not (_is_marked(folder) or _is_marked(folder / INCOMING)):
         raise RecbenchError(f"{folder} is not empty and is not a model. Choose another --out.")
     if foreign := [name for name in names if not OWN_FILE.fullmatch(name)]:
         raise RecbenchError(
@@ -107,36 +110,68 @@ def require_replaceable(folder: Path) -> None:
 
 
 def save(folder: Path, manifest: Manifest, write_files: Callable[[Path], None]) -> None:
-    """The folder appears whole or not at all, and an earlier model stays until then."""
-    folder = folder.resolve()
-    scratch = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}")
-    earlier = scratch.with_name(f"{scratch.name}.earlier")
-    scratch.mkdir(parents=True)
-    try:
-        write_files(scratch)
-        files = {file.name: _sha256(file) for file in sorted(scratch.iterdir())}
-        fields = manifest.model_copy(update={"files": files}).model_dump(mode="json")
-        text = json.dumps(fields | {"checksum": digest(fields)}, indent=2)
-        (scratch / MANIFEST).write_text(text + "\n", "utf-8")
-        for file in scratch.iterdir():
-            shutil.copymode(scratch / MANIFEST, file)  # safetensors makes its files private
-            with file.open("rb+") as written:
-                os.fsync(written.fileno())
+    """The model appears whole or not at all, and an earlier one stays until then.
+
+    A folder that exists is kept, since a shell may be in it or a container may mount it.
+    """
+    folder = real(folder)
+    with _lock(folder):
         require_replaceable(folder)
-        if folder.exists():
-            folder.rename(earlier)
-        scratch.rename(folder)
-    finally:
-        if earlier.exists() and not folder.exists():
-            earlier.rename(folder)
-        for leftover in (scratch, earlier):
-            shutil.rmtree(leftover, ignore_errors=True)
+        _move_in(folder)
+        for leftover in folder.glob(f"{INCOMING}.*"):
+            shutil.rmtree(leftover)
+        exists = folder.exists()
+        scratch = (folder if exists else folder.parent) / f"{INCOMING}.{uuid.uuid4().hex[:8]}"
+        scratch.mkdir(0o700 if exists else 0o777, parents=True)
+        try:
+            write_files(scratch)
+            _seal(scratch, manifest, folder)
+            # From this rename on, the new model is the folder's model.
+            scratch.rename(folder / INCOMING if exists else folder)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+        _move_in(folder)
+
+
+def _lock(folder: Path) -> FileLock:
+    """In the cache, so that a model's folder holds the model alone."""
+    return cache.lock("saving", digest(str(real(folder))))
+
+
+def _seal(scratch: Path, manifest: Manifest, folder: Path) -> None:
+    """Add the manifest, and give each file the permissions of the one that it will replace."""
+    files = {file.name: _sha256(file) for file in sorted(scratch.iterdir())}
+    fields = manifest.model_copy(update={"files": files}).model_dump(mode="json")
+    text = json.dumps(fields | {"checksum": digest(fields)}, indent=2)
+    (scratch / MANIFEST).write_text(text + "\n", "utf-8")
+    for file in scratch.iterdir():
+        sync(file)
+        # In a new folder they follow the manifest, since safetensors makes its files private.
+        patterns = folder / file.name, folder / MANIFEST, scratch / MANIFEST
+        copy_access(next(filter(Path.exists, patterns)), file)
+
+
+def _move_in(folder: Path) -> None:
+    """Put a whole incoming model in place. If this is cut short, the next call finishes it."""
+    incoming = folder / INCOMING
+    if (incoming / MANIFEST).exists():
+        kept = {MANIFEST, ".DS_Store", *_parse(incoming).files}
+        for file in folder.iterdir():
+            if OWN_FILE.fullmatch(file.name) and file.name not in kept:
+                file.unlink()
+        for file in sorted(incoming.iterdir(), key=lambda file: file.name == MANIFEST):
+            file.replace(folder / file.name)
+    if incoming.exists():
+        incoming.rmdir()
 
 
 def read_manifest(folder: Path, task: Task) -> Manifest:
     """Of a model for this task, once every file has been checked."""
     if not folder.is_dir():
         raise RecbenchError(f"There is no model folder {folder}. Make one with recbench fit.")
+    if (folder / INCOMING).exists():
+        with _lock(folder):
+            _move_in(folder)
     if not (folder / MANIFEST).is_file():
         raise RecbenchError(f"{folder} is not a whole model: it has no {MANIFEST}. {AGAIN}")
     manifest = _parse(folder)

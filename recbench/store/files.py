@@ -4,9 +4,10 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,24 +28,73 @@ def array_digest(array: "np.ndarray") -> str:
     return hashlib.sha256(array.tobytes()).hexdigest()[:20]
 
 
+def real(path: Path) -> Path:
+    """Absolute, with links followed. Unlike `Path.resolve`, it leaves a loop of links to `open`."""
+    return Path(os.path.realpath(path))
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` once the block has written it whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Yield a scratch path that replaces `path` once the block has written it whole.
+
+    A link stays a link, and a file keeps its permissions. The scratch path is absolute, since
+    pyarrow takes a relative one with a colon for a URI.
+    """
+    target = real(path)
+    if target.exists() and not target.is_file():
+        raise RecbenchError(f"{path} is a folder or a device, where a file must go.")
+    target.parent.mkdir(parents=True, exist_ok=True)
     # The leading dot hides a killed run's leftovers from readers of Parquet folders.
-    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    scratch = target.with_name(f".{uuid.uuid4().hex[:8]}.{path.name[-60:]}")
     try:
+        if target.exists():
+            scratch.touch(0o600)
         yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
+        sync(scratch)
+        if target.exists():
+            copy_access(target, scratch)
+        scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="")
+        scratch.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))
+
+
+def sync(path: Path) -> None:
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())
+
+
+def copy_access(old: Path, new: Path) -> None:
+    """Give `new` the permissions of `old` and, as far as this user may, its group and owner."""
+    status = old.stat()
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(new, -1, status.st_gid)
+            os.chown(new, status.st_uid, -1)
+    shutil.copymode(old, new)
+
+
+def require_writable(folder: Path, subject: str, remedy: str = "Choose another --out.") -> None:
+    """Refuse a folder that cannot be made or written, leaving no trace of the attempt."""
+    nearest = next(path for path in (real(folder), *real(folder).parents) if os.path.lexists(path))
+    if nearest == real(folder) and nearest.is_file():
+        raise RecbenchError(f"{subject} is a file. Name a folder.")
+    if folder.is_symlink() and not folder.exists():
+        raise RecbenchError(f"{subject} is a link to nothing. {remedy}")
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise RecbenchError(
+            f"{subject} cannot be written: {nearest}: {error.strerror}. {remedy}"
+        ) from None
 
 
 def require_disk(folder: Path, needed_bytes: float, job: str, remedy: str) -> None:
