@@ -7,13 +7,14 @@ import pytest
 from recbench import progress
 from recbench.data.clicks.encoder import Encoder
 from recbench.data.clicks.load import load_clicks
-from recbench.data.clicks.table import TEST, TRAIN, VALID
+from recbench.data.clicks.review import review
 from recbench.data.clicks.vocabulary import Vocabulary
 from recbench.data.formats import delimited
 from recbench.data.formats.files import open_table
 from recbench.data.interactions.logs import find_log
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
+from recbench.splits.rows import default_splitter
 
 OWN = {"label": "click", "numeric": ("price",), "multi": ("tags",)}
 
@@ -37,6 +38,21 @@ def saved(frame, path):
 
 def load(path, **flags):
     return load_clicks(DataSpec(source=str(path), **flags))
+
+
+def split(table):
+    return default_splitter(table).split(table)
+
+
+def sizes(table):
+    return [len(rows) for rows in split(table)[:3]]
+
+
+def reviewed(path, **flags):
+    table = load(path, **flags)
+    with progress.showing():
+        review(table, *split(table))
+    return table
 
 
 def texts(table, name):
@@ -64,7 +80,7 @@ def test_codes_stand_for_what_was_written(file, cold_cache, monkeypatch, block_b
     np.testing.assert_array_equal(numbers(table, "price"), written.price.astype(np.float32))
     np.testing.assert_array_equal(table.labels, written.click)
     assert table.item == "item_id"
-    assert table.info.counts == {"train": 280, "valid": 40, "test": 80}
+    assert sizes(table) == [280, 40, 80]
 
 
 def test_parquet_with_lists_equals_csv(file, tmp_path):
@@ -88,16 +104,16 @@ def test_the_cache_follows_content_and_options(file):
 def test_given_parts_are_kept(file, tmp_path, given, counts):
     frames = {"valid": log(50, 1), "test": log(60, 2).iloc[:, ::-1]}
     table = load(file, **OWN, **{name: saved(frames[name], tmp_path / name) for name in given})
-    assert list(table.info.counts.values()) == counts
+    assert sizes(table) == counts
     for name in given:
-        rows = table.part({"valid": VALID, "test": TEST}[name])
+        rows = getattr(split(table), name)
         assert list(np.array(texts(table, "user"))[rows]) == list(frames[name].user)
 
 
 def test_no_moment_is_on_both_sides_of_a_time_split(tmp_path):
     days = [f"2024-01-{1 + n % 23:02}" for n in range(400)]
     table = load(saved(log().assign(day=days), tmp_path / "log.csv"), **OWN, time="day")
-    train, valid, test = (table.times[table.part(part)] for part in (TRAIN, VALID, TEST))
+    train, valid, test = (table.times[rows] for rows in split(table)[:3])
     assert train.max() < valid.min() <= valid.max() < test.min()
     assert abs(len(test) - 80) < 10
     assert "day" not in [field.name for field in table.fields]
@@ -109,7 +125,9 @@ def test_no_moment_is_on_both_sides_of_a_time_split(tmp_path):
         (log(), {"label": None}, "--label. Columns found: 'click'"),
         (log(), {"drop": ("usr",)}, "Did you mean 'user'"),
         (log(), {"drop": ("click",)}, "both --label and --drop"),
-        (log(), {"user": "user"}, "--user does not apply"),
+        (log(), {"rating": "price"}, "--rating does not apply"),
+        (log(), {"user": "price"}, "both --numeric and --user"),
+        (log(), {"user": "usr"}, "Did you mean 'user'"),
         (log().assign(click=0), {}, "one class"),
         (log().assign(price=["1"] * 399 + ["-"]), {}, "line 401: column 'price' holds '-'"),
         (log().assign(day=5), {"time": "day"}, "too few distinct times"),
@@ -119,7 +137,7 @@ def test_no_moment_is_on_both_sides_of_a_time_split(tmp_path):
 )
 def test_refusals(tmp_path, frame, flags, message):
     with pytest.raises(RecbenchError, match=message):
-        load(saved(frame, tmp_path / "log.csv"), **OWN | flags)
+        reviewed(saved(frame, tmp_path / "log.csv"), **OWN | flags)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +165,7 @@ def test_missing_numbers_as_r_writes_them(file, tmp_path):
 def test_a_ready_split_may_be_compressed(tmp_path):
     for seed, name in enumerate(["train.csv.bz2", "valid.csv.gz", "test.csv"]):
         saved(log(80, seed), tmp_path / name)
-    assert load(tmp_path, **OWN).info.counts == {"train": 80, "valid": 80, "test": 80}
+    assert sizes(load(tmp_path, **OWN)) == [80, 80, 80]
 
 
 def test_training_rows_cannot_be_the_test_rows(file):
@@ -169,15 +187,14 @@ def test_columns_are_described_and_doubted_on_every_load(tmp_path, capsys):
     frame = frame.assign(row=range(400), skipped=1 - frame.click, dwell=frame.click * frame.index)
     file = saved(frame, tmp_path / "log.csv")
     for _ in range(2):
-        with progress.showing():
-            table = load(file, label="click", multi=("tags",), numeric=("dwell",))
+        reviewed(file, label="click", multi=("tags",), numeric=("dwell",))
         shown = capsys.readouterr().err
         assert "multi-valued, 4 values, up to 3 a row" in shown
         assert "Column 'row' is unique per row" in shown
         assert "Column 'price' looks like a quantity" in shown
         assert "Column 'skipped' all but gives the label away" in shown
         assert "Column 'dwell' all but gives the label away" in shown
-        assert len(table.warnings) == 4
+        assert shown.count("Warning") == 4
 
 
 def test_a_folder_without_a_training_file_says_so(tmp_path, monkeypatch):
@@ -187,9 +204,34 @@ def test_a_folder_without_a_training_file_says_so(tmp_path, monkeypatch):
     monkeypatch.setenv("RECBENCH_DATA", str(tmp_path))
     info = load("part").info
     assert info == load(tmp_path / "part").info
-    assert info.counts == {"train": 70, "valid": 10, "test": 80}
+    assert sizes(load("part")) == [70, 10, 80]
     assert info.caveat == "partial: 160 rows"
     assert "validation file is used for training" in info.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("userId", {}),
+        ("uid", {"drop": ("uid",)}),
+        ("who", {"user": "who"}),
+        ("who", {"user": "who", "drop": ("who",)}),
+    ],
+)
+def test_users_are_coded_and_change_no_field(tmp_path, name, flags):
+    ids = log().user.mask(log().index % 7 == 0, "")
+    file = saved(log().assign(user=ids).rename(columns={"user": name}), tmp_path / "log.csv")
+    table, plain = load(file, **OWN, **flags), load(file, **OWN, drop=flags.get("drop", ()))
+    assert table.user == name
+    np.testing.assert_array_equal(table.users == -1, ids == "")
+    np.testing.assert_array_equal(pd.factorize(table.users)[0], pd.factorize(ids)[0])
+    assert (table.info, table.fields, table.arrays) == (plain.info, plain.fields, plain.arrays)
+
+
+def test_a_kind_of_visitor_is_not_taken_for_a_user(tmp_path):
+    frame = log().drop(columns="user").assign(visitor=["new", "returning"] * 200)
+    table = load(saved(frame, tmp_path / "log.csv"), **OWN)
+    assert table.user is None and table.users is None
 
 
 def test_libfm(tmp_path):
@@ -223,7 +265,7 @@ def test_recbole_files_are_joined(tmp_path):
 
 def test_a_saved_vocabulary_encodes_as_the_encoder_does(file, tmp_path):
     table = load(file, **OWN)
-    encoder = Encoder(table, table.part(TRAIN))
+    encoder = Encoder(table, split(table).train)
     Vocabulary.of(encoder).save(tmp_path / "model")
     vocabulary = Vocabulary.load(tmp_path / "model")
     (batch,) = open_table(file).batches(vocabulary.columns)
@@ -236,7 +278,7 @@ def test_a_saved_vocabulary_encodes_as_the_encoder_does(file, tmp_path):
 
 def test_a_vocabulary_reserves_unseen_values_and_cuts_long_lists(file, tmp_path):
     table = load(file, **OWN)
-    vocabulary = Vocabulary.of(Encoder(table, table.part(TRAIN)))
+    vocabulary = Vocabulary.of(Encoder(table, split(table).train))
     new = log(2).assign(user="?", item_id="?", tags=["?|x|y|z|x", "?|x|y"])
     ids = vocabulary.encode(next(open_table(saved(new, tmp_path / "new.csv")).batches()))
     offsets = vocabulary.layout.offsets

@@ -16,14 +16,12 @@ import pyarrow.parquet as pq
 
 from recbench import progress
 from recbench.data.clicks.features import field_numbers, field_texts, split_tokens
-from recbench.data.clicks.table import TEST, TRAIN, VALID, Field, TableMeta
+from recbench.data.clicks.table import Encoded, Field
 from recbench.data.formats.cells import factorize
-from recbench.data.sources import ClickSource, Piece, partial
+from recbench.data.sources import ClickSource, Piece
 from recbench.errors import RecbenchError
 from recbench.runtime import require_memory
-from recbench.splits.random import complete_split, empty_parts
 from recbench.store.files import require_disk
-from recbench.store.records import DataInfo
 
 MOST_ROWS = 2**31 - 1
 MOST_TOKENS = 64
@@ -53,22 +51,13 @@ class _Shelf:
         return pa.ipc.read_record_batch(pa.py_buffer(self._file.read(size)), schema)["array"]
 
 
-def build_table(source: ClickSource, info: DataInfo, folder: Path) -> TableMeta:
-    """Write every file but table.json, and return what belongs in that."""
-    _require_room(source, info.name, folder)
+def build_arrays(source: ClickSource, name: str, folder: Path) -> None:
+    _require_room(source, name, folder)
     with tempfile.TemporaryFile(dir=folder) as file:
         shelf = _Shelf(file)
-        sizes, per_row = _read(source, info.name, shelf)
-        times = per_row["times"] if source.split_by_time else None
-        drawn = empty_parts(per_row["parts"])
-        split = complete_split(per_row["parts"], times)
-        counts = {
-            name: int(np.count_nonzero(per_row["parts"] == part))
-            for name, part in (("train", TRAIN), ("valid", VALID), ("test", TEST))
-        }
-        _require_both_classes(per_row["labels"][per_row["parts"] == TRAIN], info.name)
-        for name in list(per_row):
-            per_row.pop(name).tofile(folder / f"{name}.bin")
+        sizes, per_row = _read(source, name, shelf)
+        for key in list(per_row):
+            per_row.pop(key).tofile(folder / f"{key}.bin")
         fields: list[Field] = []
         for field in progress.track(source.fields, "Merging values", len(source.fields)):
             start = fields[-1].columns.stop if fields else 0
@@ -76,17 +65,10 @@ def build_table(source: ClickSource, info: DataInfo, folder: Path) -> TableMeta:
             size, width = _merge(field, len(sizes), shelf, values_file)
             fields.append(field.model_copy(update={"start": start, "size": size, "width": width}))
         needed = 4 * sum(sizes) * fields[-1].columns.stop
-        require_disk(folder, needed, f"Encoding {info.name}", MORE_DISK)
+        require_disk(folder, needed, f"Encoding {name}", MORE_DISK)
         _write_codes(fields, sizes, shelf, folder / "codes.bin")
-    caveat = source.caveat or (partial(sum(sizes)) if sum(sizes) < source.full_rows else "")
-    found = {"counts": counts, "caveat": caveat, "notes": [*source.notes, split]}
-    return TableMeta(
-        info=info.model_copy(update=found),
-        fields=fields,
-        item=source.item,
-        drawn=drawn,
-        drawn_by_time=times is not None,
-    )
+    encoded = Encoded(fields=fields, rows=sum(sizes))
+    (folder / "encoded.json").write_text(encoded.model_dump_json(), "utf-8")
 
 
 def _require_room(source: ClickSource, name: str, folder: Path) -> None:
@@ -164,13 +146,3 @@ def _write_codes(fields: list[Field], sizes: list[int], shelf: _Shelf, path: Pat
                     mapping = shelf.get((field.name, batch, "map")).to_numpy()
                     matrix[:, field.columns] = mapping.reshape(-1, field.width).take(codes, axis=0)
             file.write(matrix.data)
-
-
-def _require_both_classes(labels: np.ndarray, name: str) -> None:
-    if len(labels) == 0:
-        raise RecbenchError(f"{name} has no training rows.")
-    if labels.min() == labels.max():
-        raise RecbenchError(
-            f"The training labels of {name} hold one class: all {len(labels):,} are {labels[0]}. "
-            "A click model needs rows with and without a click; check --label."
-        )

@@ -1,6 +1,6 @@
 """A table's codes to rows of one embedding table, by a vocabulary fitted on training rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,9 +8,7 @@ import numpy as np
 
 from recbench import progress
 from recbench.data.clicks.table import CHUNK_ROWS, PADDING, ClickTable, Field, chunked
-from recbench.store import cache
 from recbench.store.files import array_digest, digest
-from recbench.version import VERSION
 
 QUANTILE_BINS = 32
 QUANTILE_SAMPLE = 2**20
@@ -63,7 +61,7 @@ class Encoder:
     def vocabularies(self) -> dict[str, np.ndarray]:
         """For each text field, the code of the value that has id 1, id 2 and so on."""
         names = [field.name for field in self.table.fields if field.kind != "number"]
-        found = _kept_if_large(self.table, self._rows, ("ids", self.key), self._find_vocabularies)
+        found = self.table.kept("vocabularies", self.key, len(self._rows), self._find_vocabularies)
         return dict(zip(names, found, strict=True))
 
     def _find_vocabularies(self) -> list[np.ndarray]:
@@ -143,7 +141,7 @@ class Rows:
     @cached_property
     def counts(self) -> np.ndarray:
         """How often each id occurs in these rows."""
-        return _kept_if_large(self.encoder.table, self.index, ("counts", self.key), self._count)[0]
+        return self.encoder.table.kept("counts", self.key, len(self), self._count)[0]
 
     def _count(self) -> list[np.ndarray]:
         counts = np.zeros(self.encoder.layout.size + 1, np.int64)
@@ -180,19 +178,6 @@ class Rows:
 
 def _is_large(table: ClickTable, rows: np.ndarray) -> bool:
     return len(rows) * table.width > LARGEST_KEPT_IN_MEMORY
-
-
-def _kept_if_large(
-    table: ClickTable, rows: np.ndarray, key: tuple, compute: Callable[[], list[np.ndarray]]
-) -> list[np.ndarray]:
-    """What takes a pass over many rows is cached, so that a second run starts training at once."""
-    if not _is_large(table, rows):
-        return compute()
-    folder = cache.entry(
-        "vocabularies", digest(VERSION, key), lambda new: np.savez(new / "arrays.npz", *compute())
-    )
-    with np.load(folder / "arrays.npz") as arrays:
-        return list(arrays.values())
 
 
 def _edges(numbers: np.ndarray) -> np.ndarray:

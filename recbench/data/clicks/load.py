@@ -4,14 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from recbench import progress
-from recbench.data.clicks.build import build_table
+from recbench.data.clicks.build import build_arrays
 from recbench.data.clicks.own import own_clicks
-from recbench.data.clicks.review import describe, doubts
-from recbench.data.clicks.table import ClickTable
+from recbench.data.clicks.table import ClickTable, Field, TableMeta
+from recbench.data.clicks.users import FEWEST_GUESSED_USERS, user_codes, user_field
 from recbench.data.formats.text_table import require_columns
 from recbench.data.locate import Located, locate
 from recbench.data.sets import avazu
-from recbench.data.sources import ClickSource, allow_flags
+from recbench.data.sources import ClickSource, allow_flags, partial
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 from recbench.store import cache
@@ -20,38 +20,60 @@ from recbench.store.records import DataInfo
 from recbench.version import VERSION
 
 KNOWN_COLUMNS = "{} is a data set whose columns are known"
+# Raised whenever the cached files change in form or meaning.
+CACHE_FORMAT = 2
 
 
 def load_clicks(spec: DataSpec) -> ClickTable:
+    """All rows, unsplit. Once they are split, `review` tells the user how they were understood."""
     if spec.source is None:
-        allow_flags(spec, ("drop", "time"), "it is for your own file, named with --data FILE")
+        allow_flags(
+            spec, ("drop", "time", "user"), "it is for your own file, named with --data FILE"
+        )
     found = locate(spec.source, "clicks")
-    source = _source(found, spec)
+    source, user = _source(found, spec)
     if not source.fields:
         raise RecbenchError(f"{found.name} has no columns left to learn from.")
     fields = [field.model_dump() for field in source.fields]
+    arrays = cache.entry(
+        "clicks",
+        digest(VERSION, CACHE_FORMAT, source.content, fields),
+        lambda folder: build_arrays(source, found.name, folder),
+    )
     fingerprint = digest(source.content, fields, source.item, source.split_by_time)
-    info = DataInfo(name=found.name, fingerprint=fingerprint)
-    key = digest(VERSION, fingerprint, found.name, source.full_rows, source.notes, source.roles)
-    table = ClickTable(cache.entry("clicks", key, lambda folder: _build(source, info, folder)))
-    for message in table.notices:
-        progress.notice(message)
-    for message in table.warnings:
-        progress.warn(message)
+    meta = TableMeta(
+        info=DataInfo(
+            name=found.name, fingerprint=fingerprint, caveat=source.caveat, notes=source.notes
+        ),
+        encoded=arrays.name,
+        item=source.item,
+        user=spec.user,
+        split_by_time=source.split_by_time,
+        roles=source.roles,
+    )
+    # Flags that leave the arrays as they are, such as --user, get a small entry of their own.
+    key = digest(meta.model_dump_json(), source.full_rows, user and user.name)
+    table = ClickTable(cache.entry("clicks", key, lambda new: _describe(meta, source, user, new)))
+    if table.roles is None and table.info.caveat:
+        progress.notice(f"Data: {found.name} ({table.info.caveat}).")
     return table
 
 
-def _source(found: Located, spec: DataSpec) -> ClickSource:
+def _source(found: Located, spec: DataSpec) -> tuple[ClickSource, Field | None]:
+    """The rows, and the column of users, which need not be one of their fields."""
     if found.dataset is not None:
-        return _adjust(found.read("clicks"), found.name, spec)
-    if spec.label is None and avazu.is_kaggle_file(found.path, spec.sep, spec.encoding):
-        return _adjust(avazu.kaggle_clicks(found.path), found.name, spec)
-    return own_clicks(found.path, spec)
+        source = found.read("clicks")
+    elif spec.label is None and avazu.is_kaggle_file(found.path, spec.sep, spec.encoding):
+        source = avazu.kaggle_clicks(found.path)
+    else:
+        return own_clicks(found.path, spec)
+    return _adjust(source, found.name, spec), user_field(source.fields, spec.user)
 
 
 def _adjust(source: ClickSource, name: str, spec: DataSpec) -> ClickSource:
-    """Apply the two flags that a named data set takes."""
-    allow_flags(spec, ("drop", "time") if source.time else ("drop",), KNOWN_COLUMNS.format(name))
+    """Apply the flags that a named data set takes."""
+    flags = ("drop", "user", "time") if source.time else ("drop", "user")
+    allow_flags(spec, flags, KNOWN_COLUMNS.format(name))
     require_columns(spec.drop, [field.name for field in source.fields], name)
     if spec.time not in (None, source.time):
         raise RecbenchError(f"The time column of {name} is {source.time!r}, not {spec.time!r}.")
@@ -65,12 +87,16 @@ def _adjust(source: ClickSource, name: str, spec: DataSpec) -> ClickSource:
     )
 
 
-def _build(source: ClickSource, info: DataInfo, folder: Path) -> None:
-    meta = build_table(source, info, folder)
-    (folder / "table.json").write_text(meta.model_dump_json(), "utf-8")
+def _describe(meta: TableMeta, source: ClickSource, user: Field | None, folder: Path) -> None:
+    """Write table.json and the users' codes, part of which is known only from the rows."""
+    file = folder / "table.json"
+    file.write_text(meta.model_dump_json(), "utf-8")
     table = ClickTable(folder)
-    if source.roles is not None:
-        meta.notices, meta.warnings = describe(table, source.roles), doubts(table)
-    elif meta.info.caveat:
-        meta.notices = [f"Data: {info.name} ({meta.info.caveat})."]
-    (folder / "table.json").write_text(meta.model_dump_json(), "utf-8")
+    if len(table) < source.full_rows:
+        meta.info.caveat = meta.info.caveat or partial(len(table))
+    if user is not None:
+        codes = user_codes(user, table, source)
+        if meta.user is not None or codes.max() + 1 >= FEWEST_GUESSED_USERS:
+            meta.user = user.name
+            codes.tofile(folder / "users.bin")
+    file.write_text(meta.model_dump_json(), "utf-8")

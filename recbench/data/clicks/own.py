@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from recbench.data.clicks.features import Lookup
 from recbench.data.clicks.table import TEST, TRAIN, VALID, Field
+from recbench.data.clicks.users import user_field
 from recbench.data.formats import recbole
 from recbench.data.formats.delimited import LibfmTable
 from recbench.data.formats.files import open_table, refuse_text_flags
@@ -17,7 +18,10 @@ from recbench.data.sources import LOWEST_LIKED_RATING, ClickSource, Piece, allow
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 
-FLAGS = ("label", "valid", "test", "numeric", "multi", "drop", "time", "item", "sep", "encoding")
+FLAGS = (
+    *("label", "numeric", "multi", "drop", "time", "item", "user"),
+    *("valid", "test", "sep", "encoding"),
+)
 ITEM_NAME = re.compile(r"(item|movie|product|ad|adgroup|song|article|video)[ _-]?(id)?", re.I)
 SPLIT_FILE = re.compile(
     r"(?:.+\.)?(train|valid|validation|test)\.(csv|tsv|parquet|libfm|libsvm|inter)(\.gz|\.bz2|\.zst)?"
@@ -26,14 +30,15 @@ PARTS = {"train": TRAIN, "valid": VALID, "validation": VALID, "test": TEST}
 NO_TRAINING_FILE = "There is no training file, so the validation file is used for training."
 
 
-def own_clicks(path: Path, spec: DataSpec) -> ClickSource:
+def own_clicks(path: Path, spec: DataSpec) -> tuple[ClickSource, Field | None]:
+    """The rows, and the column of users, which need not be one of their fields."""
     allow_flags(spec, FLAGS, "it is for interaction logs")
     files, notes = _files(path, spec)
     tables = {part: open_table(file, spec.sep, spec.encoding) for part, file in files.items()}
     refuse_text_flags(tables.values(), spec.sep, spec.encoding)
     main = tables[TRAIN]
     sides = recbole.side_tables(main, spec)
-    named = [spec.label, spec.time, spec.item, *spec.numeric, *spec.multi, *spec.drop]
+    named = [spec.label, spec.time, spec.item, spec.user, *spec.numeric, *spec.multi, *spec.drop]
     main.respell(*filter(None, named))
     owners = {name: table for table in (main, *sides.values()) for name in table.columns}
     label, rated = _label(main, spec, is_split=files[TRAIN] != path)
@@ -49,10 +54,15 @@ def own_clicks(path: Path, spec: DataSpec) -> ClickSource:
         allow_flags(
             spec, set(FLAGS) - {"numeric", "multi", "time"}, "libfm fixes each field's kind"
         )
-        fields = [field for field in _libfm_fields(main) if field.name not in roles]
+        columns = _libfm_fields(main)
     else:
-        fields = [_field(name, table, spec) for name, table in owners.items() if name not in roles]
-    used = {label, time, *sides, *(field.name for field in fields)}
+        columns = [_field(name, table, spec) for name, table in owners.items()]
+    fields = [field for field in columns if field.name not in roles]
+    # A column that is left out still tells users apart, provided that every file has it.
+    dropped = {n for n in spec.drop if all(n in table.columns for table in tables.values())}
+    dropped |= {spec.user} if spec.user in spec.drop else set()
+    user = user_field([*fields, *(f for f in columns if f.name in dropped)], spec.user)
+    used = {label, time, user and user.name, *sides, *(field.name for field in fields)}
     needed = [name for name in main.columns if name in used]
     for table in tables.values():
         table.require(*(main.columns if isinstance(main, LibfmTable) else needed))
@@ -78,7 +88,7 @@ def own_clicks(path: Path, spec: DataSpec) -> ClickSource:
     content = [digests(table.path) for table in (*tables.values(), *sides.values())]
     if len({tuple(digest) for digest in content[: len(tables)]}) < len(tables):
         raise RecbenchError("Two of the training, validation and test files are the same.")
-    return ClickSource(
+    source = ClickSource(
         content=[content, list(tables), label, time, spec.sep, spec.encoding],
         fields=fields,
         pieces=pieces,
@@ -90,6 +100,7 @@ def own_clicks(path: Path, spec: DataSpec) -> ClickSource:
         notes=notes,
         roles=roles,
     )
+    return source, user
 
 
 def _files(path: Path, spec: DataSpec) -> tuple[dict[int, Path], list[str]]:
@@ -143,6 +154,8 @@ def _refuse_two_roles(label: str, spec: DataSpec) -> None:
         for name in filter(None, names):
             if flags.setdefault(name, flag) != flag:
                 raise RecbenchError(f"Column {name!r} cannot be both {flags[name]} and {flag}.")
+    if spec.user is not None and flags.get(spec.user, "--drop") != "--drop":
+        raise RecbenchError(f"Column {spec.user!r} cannot be both {flags[spec.user]} and --user.")
 
 
 def _field(name: str, table: TextTable, spec: DataSpec) -> Field:

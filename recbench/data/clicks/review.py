@@ -1,13 +1,19 @@
 """Tells the user how their columns were understood, and which of them look wrong."""
 
+import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
 
+from recbench import progress
 from recbench.data.clicks.build import MOST_TOKENS
-from recbench.data.clicks.table import TRAIN, ClickTable, Field
+from recbench.data.clicks.table import ClickTable, Field
 from recbench.data.formats.cells import NUMBER, stray_spaces
+from recbench.errors import RecbenchError
+from recbench.store import cache
+from recbench.store.files import array_digest, digest
 
 SAMPLE_ROWS = 100_000
 FEWEST_ROWS = 20
@@ -19,22 +25,64 @@ QUANTITY_NAME = re.compile(
 )
 
 
-def describe(table: ClickTable, roles: dict[str, str]) -> list[str]:
-    info = table.info
-    meanings = roles | {field.name: _meaning(field, table.item) for field in table.fields}
+def review(
+    table: ClickTable,
+    train: np.ndarray,
+    valid: np.ndarray | None = None,
+    test: np.ndarray | None = None,
+    note: str = "",
+) -> None:
+    """Run once the rows are split. `note` says how they were, if that should be shown.
+
+    Training labels of one class are refused. A user's own columns are described, and those that
+    look wrong draw a warning.
+    """
+    _require_both_classes(table.labels[train], table.info.name)
+    if table.roles is None:
+        return
+    sides = {"validation": valid, "test": test}
+    held_out = {name: rows for name, rows in sides.items() if rows is not None and len(rows)}
+    for line in _description(table, train, held_out, note):
+        progress.notice(line)
+
+    def write(folder: Path) -> None:
+        (folder / "warnings.json").write_text(json.dumps(_doubts(table, train)))
+
+    key = digest(table.folder.name, [array_digest(rows) for rows in (train, *held_out.values())])
+    for warning in json.loads((cache.entry("reviews", key, write) / "warnings.json").read_text()):
+        progress.warn(warning)
+
+
+def _require_both_classes(labels: np.ndarray, name: str) -> None:
+    if len(labels) == 0:
+        raise RecbenchError(f"{name} has no training rows.")
+    if labels.min() == labels.max():
+        raise RecbenchError(
+            f"The training labels of {name} hold one class: all {len(labels):,} are {labels[0]}. "
+            "A click model needs rows with and without a click; check --label."
+        )
+
+
+def _description(
+    table: ClickTable, train: np.ndarray, held_out: dict[str, np.ndarray], note: str
+) -> list[str]:
+    meanings = (table.roles or {}) | {field.name: _meaning(field) for field in table.fields}
+    for role, name in (("item", table.item), ("user", table.user)):
+        if name is not None:
+            meanings[name] += f", the {role}"
     pad = max(map(len, meanings))
-    counts = "{train:,} training, {valid:,} validation and {test:,} test rows".format(**info.counts)
-    rate = table.labels[table.part(TRAIN)].mean()
+    *first, last = (f"{len(r):,} {name}" for name, r in ({"training": train} | held_out).items())
+    counts = f"{', '.join(first)} and {last}" if first else last
+    rate = table.labels[train].mean()
     return [
-        f"{info.name}: {counts}; {rate:.1%} of the training rows are clicks.",
-        *info.notes,
+        f"{table.info.name}: {counts} rows; {rate:.1%} of the training rows are clicks.",
+        *filter(None, [*table.info.notes, note]),
         *(f"  {name:<{pad}}  {meaning}" for name, meaning in meanings.items()),
     ]
 
 
-def doubts(table: ClickTable) -> list[str]:
+def _doubts(table: ClickTable, rows: np.ndarray) -> list[str]:
     """Warnings about columns, judged on a sample of the training rows."""
-    rows = table.part(TRAIN)
     rows = rows[:: 1 + len(rows) // SAMPLE_ROWS]
     if len(rows) < FEWEST_ROWS:
         return []
@@ -47,14 +95,14 @@ def doubts(table: ClickTable) -> list[str]:
     return [f"Column {name!r} {doubt}" for name, doubt in found.items() if doubt]
 
 
-def _meaning(field: Field, item: str | None) -> str:
+def _meaning(field: Field) -> str:
     if field.kind == "number":
         return "number"
     values = f"{field.size:,} value{'s' * (field.size != 1)}"
     if field.kind == "tokens":
         cut = " (any more are cut)" if field.width == MOST_TOKENS else ""
         return f"multi-valued, {values}, up to {field.width} a row{cut}"
-    return f"category, {values}" + (", the item" if field.name == item else "")
+    return f"category, {values}"
 
 
 def _doubt(table: ClickTable, field: Field, codes: np.ndarray, labels: np.ndarray) -> str | None:

@@ -1,5 +1,6 @@
 """A click log as integer arrays in a cache folder, mapped into memory a piece at a time."""
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -10,11 +11,16 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from recbench.errors import unknown
+from recbench.store import cache
+from recbench.store.files import digest
 from recbench.store.records import DataInfo
+from recbench.version import VERSION
 
 TRAIN, VALID, TEST = 0, 1, 2
 PADDING = -1
 CHUNK_ROWS = 2**19
+NO_USER = -1
+MOST_ROWS_RECOMPUTED = 2**20
 
 
 class Field(BaseModel):
@@ -47,19 +53,24 @@ class Field(BaseModel):
         return slice(self.start, self.start + self.width)
 
 
+class Encoded(BaseModel):
+    """encoded.json, beside the arrays: what reading the rows found. No split changes it."""
+
+    fields: list[Field]
+    rows: int
+
+
 class TableMeta(BaseModel):
-    """table.json"""
+    """table.json: which encoded rows these are, and what the user's flags say about them."""
 
     info: DataInfo
-    fields: list[Field]
+    encoded: str
+    """The name of the cache entry with the arrays."""
     item: str | None = None
-    """The field that identifies the item, if one does."""
-    drawn: list[int] = []
-    """The parts, of VALID and TEST, that the data did not come with."""
-    drawn_by_time: bool = False
-    notices: list[str] = []
-    warnings: list[str] = []
-    """These two are shown each time the table is loaded."""
+    user: str | None = None
+    split_by_time: bool = False
+    roles: dict[str, str] | None = None
+    """For a user's own data, what became of each column that is not a field."""
 
 
 class ClickTable:
@@ -68,17 +79,22 @@ class ClickTable:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         meta = TableMeta.model_validate_json((folder / "table.json").read_bytes())
-        self.info, self.fields, self.item = meta.info, meta.fields, meta.item
-        self.drawn, self.drawn_by_time = meta.drawn, meta.drawn_by_time
-        self.notices, self.warnings = meta.notices, meta.warnings
+        self.arrays = folder.parent / meta.encoded
+        encoded = Encoded.model_validate_json((self.arrays / "encoded.json").read_bytes())
+        self.info, self.fields, self.roles = meta.info, encoded.fields, meta.roles
+        self.item, self.user = meta.item, meta.user
+        """The names of the columns that identify the item and the user, where known."""
+        self.split_by_time = meta.split_by_time
         self.width = sum(field.width for field in self.fields)
+        self._rows = encoded.rows
+        self._places = {field.name: place for place, field in enumerate(self.fields)}
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return self._rows
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return np.fromfile(self.folder / "labels.bin", np.uint8)
+        return np.fromfile(self.arrays / "labels.bin", np.uint8)
 
     @cached_property
     def times(self) -> np.ndarray | None:
@@ -89,26 +105,48 @@ class ClickTable:
         """Each row's true click probability, which only a simulator knows."""
         return self._optional("true_rates.bin", np.float32)
 
+    @cached_property
+    def given_parts(self) -> np.ndarray:
+        """TRAIN, VALID or TEST for each row, as the data came. A single file is all TRAIN."""
+        return np.fromfile(self.arrays / "parts.bin", np.uint8)
+
+    @cached_property
+    def items(self) -> np.ndarray | None:
+        """Each row's item code, if the item column is known."""
+        return None if self.item is None else self.column(self.field(self.item))[:, 0]
+
+    @cached_property
+    def users(self) -> np.ndarray | None:
+        """Each row's user code, if the user column is known. An empty cell is NO_USER."""
+        return None if self.user is None else np.fromfile(self.folder / "users.bin", np.int32)
+
     def part(self, which: int) -> np.ndarray:
-        """The rows of TRAIN, VALID or TEST in the data set's own split."""
-        parts = np.fromfile(self.folder / "parts.bin", np.uint8)
-        return np.flatnonzero(parts == which).astype(np.int32)
+        from recbench.splits.rows import default_splitter
+
+        return default_splitter(self).split(self)[:3][which]
+
+    @property
+    def drawn(self) -> list[int]:
+        return [part for part in (TEST, VALID) if not (self.given_parts == part).any()]
+
+    @property
+    def drawn_by_time(self) -> bool:
+        return self.split_by_time
 
     def field(self, name: str) -> Field:
-        by_name = {field.name: field for field in self.fields}
-        if name not in by_name:
-            raise unknown("column", name, by_name)
-        return by_name[name]
+        if name not in self._places:
+            raise unknown("column", name, self._places)
+        return self.fields[self._places[name]]
 
     def values(self, field: Field) -> pa.Array:
         """The texts that a field's codes stand for."""
-        file = self.folder / f"values-{self.fields.index(field)}.parquet"
+        file = self.arrays / f"values-{self._places[field.name]}.parquet"
         return pq.read_table(file)["value"].combine_chunks()
 
     def codes(self, rows: np.ndarray) -> np.ndarray:
         # Mapping anew for each call keeps resident memory flat however large the file is.
         shape = (len(self), self.width)
-        mapped = np.memmap(self.folder / "codes.bin", np.int32, "r", shape=shape)
+        mapped = np.memmap(self.arrays / "codes.bin", np.int32, "r", shape=shape)
         return np.asarray(mapped).take(rows, axis=0)
 
     def column(self, field: Field) -> np.ndarray:
@@ -116,9 +154,27 @@ class ClickTable:
         pieces = chunked(np.arange(len(self), dtype=np.int32))
         return np.concatenate([self.codes(rows)[:, field.columns].copy() for rows in pieces])
 
+    def kept(
+        self, kind: str, key: str, rows: int, compute: Callable[[], list[np.ndarray]]
+    ) -> list[np.ndarray]:
+        """What takes a pass over many rows is cached, so that a second run starts at once."""
+        if rows <= MOST_ROWS_RECOMPUTED:
+            return compute()
+        folder = cache.entry(
+            kind,
+            digest(VERSION, self.arrays.name, key),
+            lambda new: np.savez(new / "arrays.npz", *compute()),
+        )
+        with np.load(folder / "arrays.npz") as arrays:
+            return list(arrays.values())
+
     def _optional(self, name: str, dtype: type) -> np.ndarray | None:
-        file = self.folder / name
+        file = self.arrays / name
         return np.memmap(file, dtype, "r") if file.exists() else None
+
+
+def rows_where(mask: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(mask).astype(np.int32)
 
 
 def chunked(rows: np.ndarray, size: int = CHUNK_ROWS) -> list[np.ndarray]:

@@ -14,5 +14,5 @@ def is_split(folder: Path) -> bool:
 
 
 def clicks(dataset: DataSet, folder: Path, numeric: tuple[str, ...] = ()) -> ClickSource:
-    source = own_clicks(folder, DataSpec(numeric=numeric))
+    source, _ = own_clicks(folder, DataSpec(numeric=numeric))
     return replace(source, full_rows=dataset.rows, roles=None)
