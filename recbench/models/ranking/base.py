@@ -16,6 +16,11 @@ Snapshot = Callable[[], State]
 """Gives the state as it is now. The cost is paid only if it is called."""
 T = TypeVar("T")
 
+LARGEST = 1e12
+"""The limit of a weight or a penalty, far enough below float32's that its products stay finite."""
+MOST_STEPS = 100_000
+"""The limit of a count, such as epochs."""
+
 
 def chosen(option: T | None) -> T:
     """The value of an option that `resolved` fills in."""

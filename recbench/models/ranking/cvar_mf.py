@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from recbench.evaluation.metrics.ranking import tail_size
-from recbench.models.ranking.base import Snapshot, chosen
+from recbench.models.ranking.base import LARGEST, Snapshot, chosen
 from recbench.models.ranking.defaults import defaults
 from recbench.models.ranking.factors import Factors
 from recbench.models.ranking.solver.problem import RowProblem, Solver
@@ -24,7 +24,7 @@ class CvarMf(UserLossModel):
         "lr": Span(0.05, 2.0),
     }
 
-    lr: float | None = Field(None, gt=0)
+    lr: float | None = Field(None, gt=0, le=LARGEST)
     """η, the step size."""
 
     def resolved(self, matrix: csr_array) -> Self:

@@ -71,6 +71,12 @@ ALPHA = 0.3
 
 def defaults(model: str, matrix: csr_array) -> dict[str, Any]:
     """A published set is known by its size, so that another split or a renamed copy is too."""
+    if model == "item-knn":
+        return {"neighbours": 100, "shrink": 10.0}
+    if model == "rp3beta":
+        return {"neighbours": 200, "alpha": 0.8, "beta": 0.4}
+    if model == "weighted-ease":
+        return defaults("ease", matrix) | {"power": 1.0}
     size = Size(matrix.shape[0], matrix.shape[1], matrix.nnz)
     nearest = min(PUBLISHED.values(), key=lambda it: abs(math.log(it.size.pairs / size.pairs)))
     dim, settings = nearest.dim, nearest.models[model]

@@ -8,7 +8,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from recbench.errors import DivergedError
-from recbench.models.ranking.base import Recommender, State, chosen
+from recbench.models.ranking.base import LARGEST, Recommender, State, chosen
 from recbench.models.ranking.defaults import defaults
 from recbench.options import Span
 from recbench.runtime import Runtime, require_memory
@@ -19,7 +19,7 @@ ITEMS_PER_BLOCK = 512
 class Ease(Recommender):
     search_space: ClassVar = {"l2": Span(10.0, 10_000.0)}
 
-    l2: float | None = Field(None, gt=0)
+    l2: float | None = Field(None, gt=0, le=LARGEST)
     """The weight of the L2 penalty."""
 
     def resolved(self, matrix: csr_array) -> Self:

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from recbench import progress
 from recbench.errors import DivergedError
-from recbench.models.ranking.base import Recommender, Snapshot, State, chosen
+from recbench.models.ranking.base import LARGEST, MOST_STEPS, Recommender, Snapshot, State, chosen
 from recbench.models.ranking.factors import AlternatingFactors, Subspaces, WholeRows
 from recbench.models.ranking.solver.exact import ExactSolver
 from recbench.models.ranking.solver.fast import FastSolver
@@ -25,11 +25,11 @@ class FactorModel(Recommender):
 
     dim: int | None = Field(None, ge=1, le=2048)
     """The length of a user's or an item's vector."""
-    epochs: int | None = Field(None, ge=1)
+    epochs: int | None = Field(None, ge=1, le=MOST_STEPS)
     """Passes over the data. There is no early stopping."""
-    beta: float | None = Field(None, ge=0)
+    beta: float | None = Field(None, ge=0, le=LARGEST)
     """β, the weight that pulls every score towards 0."""
-    l2: float | None = Field(None, gt=0)
+    l2: float | None = Field(None, ge=1e-30, le=LARGEST)
     """λ, the base strength of the L2 penalty."""
     solver: Literal["auto", "exact"] = "auto"
     """auto uses the Numba kernels on a CPU; exact uses their twin in torch, as CUDA always does."""
@@ -98,7 +98,7 @@ class AlternatingModel(FactorModel):
 
 
 class SubspaceModel(AlternatingModel):
-    block: int = Field(64, ge=1)
+    block: int = Field(64, ge=1, le=MOST_STEPS)
     """Coordinates solved at a time. At dim or more, the model is its parent."""
 
     def factors(self, matrix: csr_array, seed: int, solver: Solver) -> AlternatingFactors:

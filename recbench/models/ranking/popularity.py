@@ -9,7 +9,7 @@ from recbench.runtime import Runtime
 
 class Popularity(Recommender):
     def fit(self, matrix: csr_array, seed: int, runtime: Runtime) -> State:
-        return {"users": matrix.count_nonzero(axis=0).astype(np.float32)}
+        return {"users": (matrix != 0).sum(axis=0).astype(np.float32)}
 
     def score(self, state: State, histories: csr_array) -> np.ndarray:
         return np.tile(state["users"], (histories.shape[0], 1))

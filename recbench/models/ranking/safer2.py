@@ -9,7 +9,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from recbench.models.ranking.base import Snapshot, State, chosen
+from recbench.models.ranking.base import LARGEST, MOST_STEPS, Snapshot, State, chosen
 from recbench.models.ranking.defaults import defaults
 from recbench.models.ranking.factor_model import AlternatingModel, SubspaceModel
 from recbench.models.ranking.smoothed_cvar import Point, SmoothedCvar
@@ -29,13 +29,13 @@ class Safer2(UserLossModel, AlternatingModel):
 
     kernel: Literal["gaussian", "epanechnikov"] = "gaussian"
     """The density that smooths the objective: gaussian or epanechnikov."""
-    bandwidth: float | None = Field(None, gt=0)
+    bandwidth: float | None = Field(None, ge=1 / LARGEST, le=LARGEST)
     """h, in units of loss. Near 0 the weights are 0 or 1; when it is large they are all α."""
     subsample: float | None = Field(None, gt=0, le=1)
     """The share of users drawn for each Newton step on ξ. At 1, all are used as they are."""
-    newton_steps: int = Field(5, ge=1)
+    newton_steps: int = Field(5, ge=1, le=MOST_STEPS)
     """Newton steps on the quantile ξ in an epoch."""
-    sweeps: int = Field(1, ge=1)
+    sweeps: int = Field(1, ge=1, le=MOST_STEPS)
     """Updates of the weights, U and V in an epoch, all at the same ξ."""
 
     def resolved(self, matrix: csr_array) -> Self:

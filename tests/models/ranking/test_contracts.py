@@ -40,6 +40,18 @@ class TestEase(RecommenderContract):
     component = "ease"
 
 
+class TestWeightedEase(RecommenderContract):
+    component = "weighted-ease"
+
+
+class TestItemKnn(RecommenderContract):
+    component = "item-knn"
+
+
+class TestRp3Beta(RecommenderContract):
+    component = "rp3beta:neighbours=12"
+
+
 class TestPopularity(RecommenderContract):
     component = "popularity"
     least_recall = 0.02

@@ -184,7 +184,7 @@ def test_sampled_steps_come_near():
     ("text", "message"),
     [
         ("cvar-mf:lr=1e4", r"CvarMf diverged in epoch \d. Try a smaller lr"),
-        ("ials:l2=1e-60", "Ials diverged in epoch 1. Try a larger l2"),
+        ("ials:l2=1e-30:beta=0:solver=exact", r"Ials diverged in epoch \d. Try a larger l2"),
     ],
 )
 def test_divergence_names_the_model_the_epoch_and_a_remedy(text, message):

@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 
 from recbench.errors import RecbenchError
 from recbench.evaluation.metrics.ranking import NO_ITEM
+from recbench.kernels.selection import keep_best, keep_best_plainly
 from recbench.models.ranking.base import Recommender
 from recbench.models.ranking.top_k import top_k
 
@@ -29,6 +30,21 @@ def test_lists_are_a_stable_sort_of_the_unseen_items_in_blocks_of_any_size(seed,
         expected = [item for item in np.argsort(-row, kind="stable") if not seen[user, item]][:k]
         assert items[user].tolist() == expected + [NO_ITEM] * (min(k, 30) - len(expected))
         assert scores[user, : len(expected)].tolist() == row[expected].tolist()
+
+
+@given(st.integers(0, 999), st.integers(1, 30))
+def test_the_kernel_keeps_what_its_twin_keeps(seed, k):
+    generator = np.random.default_rng(seed)
+    seen = csr_array(generator.random((10, 30)) < generator.random((10, 1)))
+    scores = generator.integers(-3, 3, (10, 30)).astype(np.float32)
+    found = []
+    for keep in (keep_best, keep_best_plainly):
+        items, best = np.full((10, k), NO_ITEM, np.int64), np.full((10, k), -np.inf, np.float32)
+        assert keep(
+            scores, seen.indptr.astype(np.int64), seen.indices.astype(np.int64), items, best
+        )
+        found.append([sorted(zip(*row, strict=True)) for row in zip(items, best, strict=True)])
+    assert found[0] == found[1]
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])

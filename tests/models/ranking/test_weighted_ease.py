@@ -1,22 +1,35 @@
-import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 from scipy.sparse import csr_array
 
-from recbench import registry
+from recbench import plugins, registry
 from recbench.runtime import Runtime
 
-PLUGIN = Path(__file__).parents[3] / "benchmarks" / "weighted_ease.py"
+OLD = Path(__file__).parent / "format-1"
+X = (np.random.default_rng(0).random((40, 8)) < 0.4).astype(np.float32)
+X[:, 1] = 1
 
 
-def test_it_solves_each_items_weighted_regression(monkeypatch):
+@pytest.fixture(autouse=True)
+def no_plugins(monkeypatch):
     monkeypatch.setattr(registry, "_ADDED", {})
-    model = runpy.run_path(str(PLUGIN))["WeightedEase"](l2=3, power=1)
-    x = (np.random.default_rng(0).random((40, 8)) < 0.4).astype(np.float32)
-    x[:, 1] = 1
-    found = model.fit(csr_array(x), 0, Runtime())["weights"]
 
-    others, weighted = x[:, 1:], x[:, 1:].T * x.sum(1).mean() / x.sum(1)
-    expected = np.linalg.solve(weighted @ others + 3 * np.eye(7), weighted @ x[:, 0])
-    np.testing.assert_allclose(found[:, 0], [0, *expected], atol=1e-5)
+
+def weights():
+    model = registry.create("recommender", "weighted-ease:l2=3:power=1")
+    return model.fit(csr_array(X), 0, Runtime())["weights"]
+
+
+def test_it_solves_each_items_weighted_regression():
+    others, weighted = X[:, 1:], X[:, 1:].T * X.sum(1).mean() / X.sum(1)
+    expected = np.linalg.solve(weighted @ others + 3 * np.eye(7), weighted @ X[:, 0])
+    np.testing.assert_allclose(weights()[:, 0], [0, *expected], atol=1e-5)
+
+
+def test_the_plug_in_of_the_first_release_takes_the_name_and_agrees():
+    built_in = weights()
+    plugins.load_files([OLD / "weighted_ease.py"])
+    assert registry.entry("recommender", "weighted-ease").origin == "the file weighted_ease.py"
+    np.testing.assert_array_equal(weights(), built_in)
