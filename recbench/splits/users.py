@@ -6,25 +6,87 @@ On MovieLens 1M this rebuilds their files exactly, which is why it uses NumPy's 
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from pydantic import Field
+from scipy.sparse import csr_array
 
-from recbench.data.interactions.split_log import HeldOut, Split, SplitLog, binary_matrix
+from recbench.data.interactions.load import Minimum, authors_minimum
+from recbench.data.interactions.log import InteractionLog
+from recbench.data.interactions.matrices import (
+    binary_matrix,
+    column_sizes,
+    in_id_order,  # noqa: F401
+    row_sizes,
+    shuffled_places,
+)
+from recbench.data.interactions.split_log import HeldOut, Split, SplitLog
 from recbench.errors import RecbenchError
+from recbench.splits.given import given_split
+from recbench.splits.interactions import (
+    SEED,
+    LogSplitter,
+    first_appearances,
+    numbered,
+    repeats_note,
+)
 
-SEED = 98765
 ITEMS_PER_TARGET = 5
 FEWEST_USERS = 3
+MOST_FOLDS = 100
 
 
-class Minimum(NamedTuple):
-    """Items are filtered first and users second, once each."""
+class HeldOutUsers(LogSplitter):
+    """Whole users are held out. Without folds, a ready split is used as it stands."""
 
-    users_per_item: int
-    items_per_user: int
+    folds: int | None = Field(None, ge=2, le=MOST_FOLDS)
+    """Evaluate every user once, each by the one of this many fits that never saw them."""
+
+    def fingerprint(self, data: InteractionLog) -> str:
+        return self.key(data) if self.folds else data.info.fingerprint
+
+    def divide(self, data: InteractionLog) -> SplitLog:
+        if data.layout and not self.folds:
+            return given_split(data)
+        kept = filtered(data, authors_minimum(data.info))
+        return _in_folds(data, kept, self.folds) if self.folds else _authors_split(data, kept)
 
 
-MOVIELENS, MILLION_SONG = Minimum(1, 5), Minimum(200, 20)
+class Kept(NamedTuple):
+    """The distinct pairs that pass the filter, in file order."""
+
+    users: np.ndarray
+    items: np.ndarray
+    shuffled_users: np.ndarray
+    counts: dict[str, int]
+    notes: list[str]
+
+
+def filtered(data: InteractionLog, minimum: Minimum) -> Kept:
+    users, items = data.users, data.items
+    rows = first_appearances(users.astype(np.int64) * len(data.all_item_ids) + items)
+    notes = repeats_note(len(users) - len(rows))
+    for codes, least, these, those in (
+        (items, minimum.users_per_item, "Items", "users"),
+        (users, minimum.items_per_user, "Users", "items"),
+    ):
+        sizes = np.bincount(codes[rows])
+        if dropped := np.count_nonzero((sizes > 0) & (sizes < least)):
+            notes.append(f"{these} dropped for having fewer than {least} {those}: {dropped:,}.")
+        rows = rows[sizes[codes[rows]] >= least]
+    users, items = users[rows], items[rows]
+    kept = np.flatnonzero(np.bincount(users))
+    if len(kept) < FEWEST_USERS:
+        raise RecbenchError(
+            f"Only {len(kept)} of {len(data.all_user_ids):,} users have {minimum.items_per_user} "
+            f"or more distinct items, and a split needs {FEWEST_USERS}. Give a longer log, or check "
+            "--user, --item and --min-rating."
+        )
+    counts = {
+        "users": len(kept),
+        "items": int(np.count_nonzero(np.bincount(items))),
+        "interactions": len(users),
+    }
+    shuffled = kept[np.random.RandomState(SEED).permutation(len(kept))]
+    return Kept(users, items, shuffled, counts, notes)
 
 
 def held_out_count(users: int) -> int:
@@ -36,52 +98,15 @@ def held_out_count(users: int) -> int:
     return min(10_000, sixth // unit * unit)
 
 
-def in_id_order(column: pa.DictionaryArray) -> tuple[np.ndarray, pa.Array]:
-    """Each row's rank among the distinct ids, and those ids. If all are digits, 9 precedes 10."""
-    ids = column.dictionary
-    keys = {"id": ids}
-    if pc.all(pc.ascii_is_decimal(ids)).as_py():
-        digits = pc.ascii_ltrim(ids, "0")
-        keys = {"length": pc.binary_length(digits), "digits": digits, **keys}
-    order = pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys]).to_numpy()
-    return np.argsort(order).astype(np.int32)[column.indices.to_numpy()], ids.take(order)
-
-
-def repeats_note(repeats: int) -> list[str]:
-    return (
-        [f"Repeats of a user-item pair, merged before splitting: {repeats:,}."] if repeats else []
-    )
-
-
-def split_by_user(
-    user_column: pa.DictionaryArray, item_column: pa.DictionaryArray, minimum: Minimum = MOVIELENS
-) -> SplitLog:
-    users, user_ids = in_id_order(user_column)
-    items, item_ids = item_column.indices.to_numpy(), item_column.dictionary
-    distinct = _first_appearances(users.astype(np.int64) * len(item_ids) + items)
-    notes = repeats_note(len(users) - len(distinct))
-    users, items = _filtered(users[distinct], items[distinct], minimum, notes)
-
-    kept = np.flatnonzero(np.bincount(users))
-    if len(kept) < FEWEST_USERS:
-        raise RecbenchError(
-            f"Only {len(kept)} of {len(user_ids):,} users have {minimum.items_per_user} or more "
-            f"distinct items, and a split needs {FEWEST_USERS}. Give a longer log, or check "
-            "--user, --item and --min-rating."
-        )
-    counts = {
-        "users": len(kept),
-        "items": int(np.count_nonzero(np.bincount(items))),
-        "interactions": len(users),
-    }
-    shuffled = kept[np.random.RandomState(SEED).permutation(len(kept))]
-    each = held_out_count(len(kept))
-    trained = len(kept) - 2 * each
-    positions = _numbered(shuffled, len(user_ids))[users]
+def _authors_split(data: InteractionLog, kept: Kept) -> SplitLog:
+    users, items, shuffled, counts, notes = kept
+    each = held_out_count(len(shuffled))
+    trained = len(shuffled) - 2 * each
+    positions = numbered(shuffled, len(data.all_user_ids))[users]
 
     training_items = items[positions < trained]
-    catalogue = training_items[_first_appearances(training_items)]
-    columns = _numbered(catalogue, len(item_ids))[items]
+    catalogue = training_items[first_appearances(training_items)]
+    columns = numbered(catalogue, len(data.all_item_ids))[items]
     notes.append(
         f"Whole users are held out: {trained:,} train, {each:,} validate and {each:,} test. A "
         "fifth of a held-out user's items are targets, and the model sees the rest. Held-out "
@@ -98,36 +123,9 @@ def split_by_user(
         )
         held_out[split] = HeldOut(start + np.arange(each), histories, targets)
     rows = positions < trained
-    train = binary_matrix(positions[rows], columns[rows], (len(kept), len(catalogue)))
-    return SplitLog(
-        user_ids.take(shuffled), item_ids.take(catalogue), train, held_out, counts, notes
-    )
-
-
-def _filtered(
-    users: np.ndarray, items: np.ndarray, minimum: Minimum, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    def enough(codes: np.ndarray, least: int, these: str, those: str) -> np.ndarray:
-        sizes = np.bincount(codes)
-        if dropped := np.count_nonzero((sizes > 0) & (sizes < least)):
-            notes.append(f"{these} dropped for having fewer than {least} {those}: {dropped:,}.")
-        return sizes[codes] >= least
-
-    rows = enough(items, minimum.users_per_item, "Items", "users")
-    users, items = users[rows], items[rows]
-    rows = enough(users, minimum.items_per_user, "Users", "items")
-    return users[rows], items[rows]
-
-
-def _first_appearances(values: np.ndarray) -> np.ndarray:
-    return np.sort(np.unique(values, return_index=True)[1])
-
-
-def _numbered(chosen: np.ndarray, size: int) -> np.ndarray:
-    """For each number below `size`, its position in `chosen`, or -1."""
-    positions = np.full(size, -1, np.int32)
-    positions[chosen] = np.arange(len(chosen))
-    return positions
+    train = binary_matrix(positions[rows], columns[rows], (trained, len(catalogue)))
+    ids = data.all_user_ids.take(shuffled), data.all_item_ids.take(catalogue)
+    return SplitLog(*ids, dict.fromkeys(held_out, train), held_out, counts, notes)
 
 
 def _draw_targets(users: np.ndarray) -> np.ndarray:
@@ -138,3 +136,41 @@ def _draw_targets(users: np.ndarray) -> np.ndarray:
         if size := len(rows) // ITEMS_PER_TARGET:
             is_target[rows[generator.choice(len(rows), size, replace=False)]] = True
     return is_target
+
+
+def _in_folds(data: InteractionLog, kept: Kept, folds: int) -> SplitLog:
+    users, items, shuffled, counts, notes = kept
+    if folds > len(shuffled):
+        raise RecbenchError(f"--folds {folds} is more than the {len(shuffled)} users. Lower it.")
+    catalogue = np.flatnonzero(np.bincount(items))
+    positions = numbered(shuffled, len(data.all_user_ids))[users]
+    columns = numbered(catalogue, len(data.all_item_ids))[items]
+    matrix = binary_matrix(positions, columns, (len(shuffled), len(catalogue)))
+    ends = np.arange(1, folds + 1) * len(shuffled) // folds
+    is_known, users_of_item = np.zeros(len(positions), bool), column_sizes(matrix)
+    for start, end in zip([0, *ends], ends, strict=False):
+        rows = (positions >= start) & (positions < end)
+        is_known[rows] = (users_of_item > column_sizes(matrix[start:end]))[columns[rows]]
+    known = binary_matrix(positions[is_known], columns[is_known], matrix.shape)
+    if data.layout:
+        notes.append(
+            "For the folds, the files of the ready split are pooled, so the figures are not "
+            "comparable with those published for it."
+        )
+    notes.append(
+        f"The {len(shuffled):,} users are cut into {folds} folds, and each is evaluated by a fit "
+        "on the others. Each fifth of a user's items takes a turn as the targets while the model "
+        "sees the rest, and the user's value is the mean of those turns. Pairs dropped because no "
+        f"user of another fold has the item: {np.sum(~is_known):,}."
+    )
+    ids = data.all_user_ids.take(shuffled), data.all_item_ids.take(catalogue)
+    return SplitLog(*ids, {"test": matrix}, {"test": rotated(known)}, counts, notes, ends.tolist())
+
+
+def rotated(matrix: csr_array) -> HeldOut:
+    """Five rows for each user, each with another fifth of their items as the targets."""
+    users = np.repeat(np.arange(matrix.shape[0]), ITEMS_PER_TARGET)
+    first_turns = np.repeat(np.arange(matrix.shape[0]) * ITEMS_PER_TARGET, row_sizes(matrix))
+    turns = first_turns + shuffled_places(matrix, SEED) % ITEMS_PER_TARGET
+    targets = binary_matrix(turns, matrix.indices, (len(users), matrix.shape[1]))
+    return HeldOut(users, matrix[users] - targets, targets)

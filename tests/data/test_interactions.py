@@ -5,15 +5,16 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from recbench.data.interactions.load import load_interactions
+from recbench.data.interactions.load import Minimum, load_interactions
+from recbench.data.interactions.matrices import in_id_order
 from recbench.data.interactions.split_log import Interactions
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
-from recbench.splits.users import Minimum, held_out_count, in_id_order, split_by_user
+from recbench.splits.users import HeldOutUsers, filtered, held_out_count
 
 
 def load(source, **flags):
-    return load_interactions(DataSpec(source=str(source), **flags))
+    return HeldOutUsers().split(load_interactions(DataSpec(source=str(source), **flags)))
 
 
 def own(path, rows):
@@ -51,7 +52,7 @@ def test_the_authors_split_of_ml_1m_is_rebuilt_exactly(real_data):
 def test_held_out_users_are_apart_and_keep_their_ids(tmp_path):
     data = own(tmp_path / "log.csv", some_rows())
     assert data.train("test").shape == (40, 30)
-    assert data.everything().nnz == data.info.counts["interactions"] == 720
+    assert data.counts["interactions"] == 720
     validation, test = data.held_out("validation"), data.held_out("test")
     assert not set(validation.users) & set(test.users)
     assert (test.targets.sum(axis=1) == 2).all()
@@ -72,10 +73,11 @@ def test_repeats_count_once_and_are_reported(tmp_path):
     assert repeated.notes[1] == "Users dropped for having fewer than 5 items: 1."
 
 
-def test_items_are_filtered_before_users():
+def test_items_are_filtered_before_users(tmp_path):
     rows = [*some_rows(), *[("lone", item) for item in ("a", "b", "c", "01", "02")]]
-    columns = (pa.array(side).dictionary_encode() for side in zip(*rows, strict=True))
-    log = split_by_user(*columns, Minimum(users_per_item=2, items_per_user=5))
+    own(tmp_path / "log.csv", rows)
+    data = load_interactions(DataSpec(source=str(tmp_path / "log.csv"), user="u", item="i"))
+    log = filtered(data, Minimum(users_per_item=2, items_per_user=5))
     assert log.counts == {"users": 60, "items": 30, "interactions": 720}
 
 

@@ -13,6 +13,7 @@ from recbench.data.clicks.load import load_clicks
 from recbench.data.clicks.table import TEST, TRAIN, VALID
 from recbench.data.clicks.vocabulary import Vocabulary
 from recbench.data.formats.files import open_table
+from recbench.data.interactions.load import load_interactions
 from recbench.data.interactions.logs import find_log
 from recbench.data.sets.taobao import PROFILE, TEST_DAY
 from recbench.data.spec import DataSpec
@@ -27,7 +28,8 @@ def load(source, **flags):
 
 
 def pairs(source, **flags):
-    users, items = find_log(DataSpec(source=str(source), **flags)).pairs()
+    log = load_interactions(DataSpec(source=str(source), **flags))
+    users, items = log.all_user_ids.take(log.users), log.all_item_ids.take(log.items)
     return list(zip(users.to_pylist(), items.to_pylist(), strict=True))
 
 
@@ -146,10 +148,10 @@ def test_spaces_around_an_id_are_kept_with_a_warning(put, capsys):
 
 def test_a_ready_split_is_left_to_its_reader(put):
     put("split/train.txt", "0 1 2")
-    folder = put("split/test.txt", "0 3").parent
+    put("split/test.txt", "0 3")
     before = find_log(DataSpec(source="split"))
     put("split/test.txt", "0 4")
-    assert before.folder == folder
+    assert before.layout == "lightgcn"
     assert find_log(DataSpec(source="split")).info.fingerprint != before.info.fingerprint
 
 

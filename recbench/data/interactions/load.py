@@ -1,29 +1,36 @@
-"""`--data` and its flags to Interactions, split once and then opened from the cache."""
+"""`--data` and its flags to an InteractionLog, encoded once and then opened from the cache."""
 
-from pathlib import Path
+from functools import partial
+from typing import NamedTuple
 
 from recbench import progress
+from recbench.data.interactions.log import InteractionLog, write_log
 from recbench.data.interactions.logs import find_log
-from recbench.data.interactions.ready import read_ready_split
-from recbench.data.interactions.split_log import Interactions
 from recbench.data.spec import DataSpec
-from recbench.splits.users import MILLION_SONG, MOVIELENS, split_by_user
 from recbench.store import cache
 from recbench.store.files import digest
+from recbench.store.records import DataInfo
 from recbench.version import VERSION
 
 
-def load_interactions(spec: DataSpec) -> Interactions:
-    log = find_log(spec)
-    minimum = MILLION_SONG if log.info.name == "msd" else MOVIELENS
-    info = log.info.model_copy(update={"fingerprint": digest(log.info.fingerprint, minimum)})
+class Minimum(NamedTuple):
+    """The SAFER2 authors' filter: items first and users second, once each."""
 
-    def build(folder: Path) -> None:
-        with progress.task(f"Splitting {info.name}"):
-            split = (
-                read_ready_split(log.folder) if log.folder else split_by_user(*log.pairs(), minimum)
-            )
-            split.save(folder, info)
+    users_per_item: int
+    items_per_user: int
 
-    key = digest(VERSION, info.model_dump())
-    return Interactions(cache.entry("interactions", key, build))
+
+def authors_minimum(info: DataInfo) -> Minimum:
+    return Minimum(200, 20) if info.name == "msd" else Minimum(1, 5)
+
+
+def load_interactions(spec: DataSpec) -> InteractionLog:
+    source = find_log(spec)
+    # Stored runs are matched by a fingerprint that includes the filter.
+    fingerprint = digest(source.info.fingerprint, authors_minimum(source.info))
+    source = source._replace(info=source.info.model_copy(update={"fingerprint": fingerprint}))
+    key = digest(VERSION, source.info.model_dump(), source.content)
+    log = InteractionLog(cache.entry("logs", key, partial(write_log, source)))
+    for doubt in log.doubts:
+        progress.warn(doubt)
+    return log

@@ -3,76 +3,113 @@
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+
+from recbench import progress
 from recbench.data.formats import recbole
-from recbench.data.formats.files import open_table, refuse_text_flags
-from recbench.data.locate import locate
-from recbench.data.sources import (
-    LOWEST_LIKED_RATING,
-    LogSource,
-    allow_flags,
-    digests,
-    stream_pairs,
+from recbench.data.formats.files import (
+    is_table,
+    open_table,
+    open_with,
+    reading_options,
+    refuse_text_flags,
 )
+from recbench.data.formats.text_table import TextTable
+from recbench.data.interactions.ready import ReadySplit, find_ready_split
+from recbench.data.interactions.source import LogSource, PairColumns, stream_pairs
+from recbench.data.locate import locate
+from recbench.data.sources import LOWEST_LIKED_RATING, allow_flags, digests
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 from recbench.store.files import digest
 from recbench.store.records import DataInfo
 
-FLAGS = ("user", "item", "rating", "min_rating", "sep", "encoding")
-# Each layout's files: the training file, then the others, of which one at least must be there.
-READY_SPLITS = (
-    ("train.csv", "validation_t[re].csv", "test_t[re].csv"),
-    ("train.txt", "test.txt"),
-    ("*.train.inter", "*.valid.inter", "*.test.inter"),
-)
+FLAGS = ("user", "item", "rating", "min_rating", "time", "columns", "sep", "encoding")
+OWN_TIME = "timestamp"
+"""What MovieLens, the simulator and RecBole call their times."""
 
 
 def find_log(spec: DataSpec) -> LogSource:
     if spec.source is None:
-        allow_flags(spec, (), "it is for your own file, named with --data FILE")
+        allow_flags(spec, ("time",), "it is for your own file, named with --data FILE")
     found = locate(spec.source, "log")
     if found.dataset is not None:
-        allow_flags(spec, (), f"{found.name} is a data set whose columns are known")
+        allowed = ["time"] if spec.time == OWN_TIME else []
+        allow_flags(spec, allowed, f"{found.name} is a data set whose columns are known")
         return found.read("log")
-    for patterns in READY_SPLITS:
-        train, *others = (sorted(found.path.glob(pattern)) for pattern in patterns)
-        if train and any(others):
-            allow_flags(spec, (), f"{found.path} is a ready split")
-            files = [*train, *(file for group in others for file in group)]
-            fingerprint = digest([file.name for file in files], digests(*files))
-            return LogSource(DataInfo(name=found.name, fingerprint=fingerprint), folder=found.path)
+    if ready := find_ready_split(found.path):
+        return _ready_log(found.name, ready, spec)
     path = recbole.inter_file(found.path) or found.path
-    if path.is_dir() and not any(path.glob("*.parquet")):
+    if not is_table(path):
         raise RecbenchError(
-            f"{path} holds no split in SAFER2's, LightGCN's or RecBole's layout. Name a file with "
-            "--data FILE --user COL --item COL."
+            f"{path} holds neither the parts of one table nor a split in SAFER2's, LightGCN's or "
+            "RecBole's layout. Name a file with --data FILE --user COL --item COL."
         )
     return _own_log(found.name, path, spec)
 
 
-def _own_log(name: str, path: Path, spec: DataSpec) -> LogSource:
-    allow_flags(spec, FLAGS, "it is for click logs")
-    table = open_table(path, spec.sep, spec.encoding)
-    refuse_text_flags([table], spec.sep, spec.encoding)
+def pair_columns(table: TextTable, spec: DataSpec) -> PairColumns:
+    """The columns that the flags name, or that RecBole's header implies."""
     user, item, rating = spec.user, spec.item, spec.rating
     if recbole.is_atomic(table):
         user, item = user or "user_id", item or "item_id"
         rating = rating or ("rating" if spec.min_rating is not None else None)
     if user is None or item is None:
         raise RecbenchError(
-            f"Name the user and item columns of {path} with --user and --item. "
+            f"Name the user and item columns of {table.path} with --user and --item. "
             + table.columns_found()
         )
     if spec.min_rating is not None and rating is None:
         raise RecbenchError("--min-rating needs the rating column: name it with --rating.")
-    columns = [user, item, *filter(None, [rating])]
-    if len(set(columns)) < len(columns):
-        raise RecbenchError("--user, --item and --rating must name different columns.")
-    table.require(*columns)
     lowest = LOWEST_LIKED_RATING if spec.min_rating is None else spec.min_rating
-    info = DataInfo(
-        name=name,
-        fingerprint=digest(digests(table.path), columns, lowest, spec.sep, spec.encoding),
-        notes=[f"Rows count if {rating} is {lowest:g} or more (--min-rating)."] if rating else [],
-    )
-    return LogSource(info, partial(stream_pairs, table, user, item, rating, lowest))
+    columns = PairColumns(user, item, rating, lowest, spec.time)
+    if len(set(columns.names)) < len(columns.names):
+        raise RecbenchError("--user, --item, --rating and --time must name different columns.")
+    table.require(*columns.names)
+    return columns
+
+
+def _ready_log(name: str, ready: ReadySplit, spec: DataSpec) -> LogSource:
+    folder = ready.files[0].parent
+    allow_flags(spec, () if ready.layout == "lightgcn" else ("time",), f"{folder} is a ready split")
+    if skipped := ready.skipped():
+        progress.warn(
+            f"Not read in {folder}: {', '.join(skipped)}. The split is "
+            f"{', '.join(file.name for file in ready.files)}."
+        )
+    names, timed = [file.name for file in ready.files], filter(None, [spec.time])
+    info = DataInfo(name=name, fingerprint=digest(names, digests(*ready.files), *timed))
+    return _with_recbole_users(ready.source(info, spec.time), ready.files[0], spec)
+
+
+def _own_log(name: str, path: Path, spec: DataSpec) -> LogSource:
+    allow_flags(spec, FLAGS, "it is for click logs")
+    table = open_with(spec, path)
+    refuse_text_flags([table], spec.sep, spec.encoding)
+    columns = pair_columns(table, spec)
+    # Stored runs are matched by this fingerprint, so later kinds of input only add to its end.
+    parts = [digests(table.path), columns._replace(time=None).names, columns.lowest]
+    parts += [*reading_options(spec), *filter(None, [spec.time])]
+    if table.exploded(*columns.names) is not table:
+        parts.append("a row for each element")
+    info = DataInfo(name=name, fingerprint=digest(*parts), notes=columns.notes)
+    return _with_recbole_users(LogSource(info, partial(stream_pairs, table, columns)), path, spec)
+
+
+def _with_recbole_users(source: LogSource, inter: Path, spec: DataSpec) -> LogSource:
+    """The single-valued categories of NAME.user, beside NAME.inter, describe the users."""
+    path = inter.with_name(inter.stem.removesuffix(".train") + ".user")
+    if inter.suffix != ".inter" or not path.is_file():
+        return source
+    user = spec.user or "user_id"
+
+    def read() -> pa.Table | None:
+        try:
+            table = open_table(path, spec.sep, spec.encoding)
+            skipped = {user, *table.lists, *table.numeric}
+            return table.read([user, *(name for name in table.columns if name not in skipped)])
+        except RecbenchError as error:
+            progress.warn(f"The users' attributes are left out. {error}")
+            return None
+
+    return source._replace(attributes=read, content=digests(path))

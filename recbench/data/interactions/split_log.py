@@ -1,5 +1,6 @@
 """A split interaction log on disk: sparse matrices, and the ids of their rows and columns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -7,28 +8,27 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import BaseModel
 from scipy.sparse import csr_array, load_npz, save_npz
 
+from recbench.data.interactions.log import read_ids, write_ids
+from recbench.data.interactions.matrices import (
+    binary_matrix,  # noqa: F401
+    column_sizes,
+    occupied_rows,
+    row_sizes,
+)
 from recbench.errors import RecbenchError
 from recbench.store.records import DataInfo
 
 Split = Literal["validation", "test"]
 
 
-def binary_matrix(users: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> csr_array:
-    """A 1 for each pair, however often it is given."""
-    positions = users.astype(np.int32, copy=False), items.astype(np.int32, copy=False)
-    return csr_array((np.ones(len(users), bool), positions), shape).astype(np.float32)
-
-
-def without(matrix: csr_array, pairs: csr_array) -> csr_array:
-    return matrix - matrix.multiply(pairs)
-
-
 class HeldOut(NamedTuple):
-    """The users to evaluate, with a row for each: what a model may see, and what it should find."""
+    """The users to evaluate: what a model may see, and what it should find.
+
+    A user has one row or, under folds, adjacent rows that each hold out other items.
+    """
 
     users: np.ndarray
     histories: csr_array
@@ -38,30 +38,44 @@ class HeldOut(NamedTuple):
         return HeldOut(self.users[rows], self.histories[rows], self.targets[rows])
 
     def with_targets(self) -> "HeldOut":
-        return self.take(np.flatnonzero(np.diff(self.targets.indptr)))
+        return self.take(np.flatnonzero(row_sizes(self.targets)))
+
+
+class Fold(NamedTuple):
+    """One fit, and the users who judge it. Its columns are the `items` of the whole split."""
+
+    train: csr_array
+    held_out: HeldOut
+    items: np.ndarray
 
 
 @dataclass
 class SplitLog:
-    """What a splitter or a reader hands over. `train` has a row for every user."""
+    """What a splitter hands over."""
 
     user_ids: pa.Array
     item_ids: pa.Array
-    train: csr_array
+    train: dict[Split, csr_array]
     held_out: dict[Split, HeldOut]
     counts: dict[str, int]
     notes: list[str] = field(default_factory=list)
+    fold_ends: list[int] = field(default_factory=list)
+    """Under folds: the training matrix has a row for every user, and these cut it into folds."""
 
     def save(self, folder: Path, info: DataInfo) -> None:
-        pq.write_table(pa.table({"id": self.user_ids}), folder / "users.parquet")
-        pq.write_table(pa.table({"id": self.item_ids}), folder / "items.parquet")
-        save_npz(folder / "train.npz", self.train, compressed=False)
+        write_ids(folder / "users.parquet", self.user_ids)
+        write_ids(folder / "items.parquet", self.item_ids)
         for split, (users, histories, targets) in self.held_out.items():
             np.save(folder / f"{split}-users.npy", users)
-            save_npz(folder / f"{split}-histories.npz", histories, compressed=False)
-            save_npz(folder / f"{split}-targets.npz", targets, compressed=False)
-        info = info.model_copy(update={"counts": self.counts})
-        meta = _Meta(info=info, splits=list(self.held_out), notes=self.notes)
+            matrices = {"train": self.train[split], "histories": histories, "targets": targets}
+            for name, matrix in matrices.items():
+                save_npz(folder / f"{split}-{name}.npz", matrix, compressed=False)
+        meta = _Meta(
+            info=info.model_copy(update={"counts": self.counts}),
+            splits=list(self.held_out),
+            notes=self.notes,
+            fold_ends=self.fold_ends,
+        )
         (folder / "interactions.json").write_text(meta.model_dump_json(), "utf-8")
 
 
@@ -69,56 +83,55 @@ class _Meta(BaseModel):
     info: DataInfo
     splits: list[Split]
     notes: list[str]
+    fold_ends: list[int]
 
 
 class Interactions:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         meta = _Meta.model_validate_json((folder / "interactions.json").read_bytes())
-        self.info, self.splits = meta.info, meta.splits
+        self.info, self.splits, self.counts = meta.info, meta.splits, meta.info.counts
         self.notes = meta.notes
         """How the log was merged, filtered and split."""
+        self._fold_ends = meta.fold_ends
 
     @cached_property
     def user_ids(self) -> pa.Array:
         """Indexed by `HeldOut.users`."""
-        return pq.read_table(self.folder / "users.parquet")["id"].combine_chunks()
+        return read_ids(self.folder / "users.parquet")
 
     @cached_property
     def item_ids(self) -> pa.Array:
-        """Of the matrices' columns."""
-        return pq.read_table(self.folder / "items.parquet")["id"].combine_chunks()
+        """Of the matrices' columns. Validation's may stop short of the items that came later."""
+        return read_ids(self.folder / "items.parquet")
 
     def held_out(self, split: Split) -> HeldOut:
+        histories, targets = (self._matrix(split, name) for name in ("histories", "targets"))
+        return HeldOut(np.load(self.folder / f"{split}-users.npy"), histories, targets)
+
+    def train(self, split: Split) -> csr_array:
+        """The matrix to train on before evaluating `split`; under folds, the first fold's."""
+        if self._fold_ends:
+            return next(self.folds(split)).train
+        return occupied_rows(self._matrix(split, "train"))
+
+    def folds(self, split: Split) -> Iterator[Fold]:
+        """Between them they have the rows of `held_out`, in order. Most splits have one."""
+        held_out, matrix = self.held_out(split), self._matrix(split, "train")
+        if not self._fold_ends:
+            yield Fold(occupied_rows(matrix), held_out, np.arange(matrix.shape[1]))
+        for start, end in zip([0, *self._fold_ends], self._fold_ends, strict=False):
+            train = matrix[np.r_[:start, end : matrix.shape[0]]]
+            items = np.flatnonzero(column_sizes(train))
+            rows = np.flatnonzero((held_out.users >= start) & (held_out.users < end))
+            users, histories, targets = held_out.take(rows)
+            yield Fold(
+                train[:, items], HeldOut(users, histories[:, items], targets[:, items]), items
+            )
+
+    def _matrix(self, split: Split, name: str) -> csr_array:
         if split not in self.splits:
             raise RecbenchError(
                 f"{self.info.name} has no {split} users. Use --split {self.splits[0]}."
             )
-        histories, targets = (self._matrix(f"{split}-{part}") for part in ("histories", "targets"))
-        return HeldOut(np.load(self.folder / f"{split}-users.npy"), histories, targets)
-
-    def train(self, split: Split) -> csr_array:
-        """The matrix to train on before evaluating `split`. It never holds one of its targets."""
-        matrix = self._matrix("train")
-        return _occupied_rows(without(matrix, self._spread(split, "targets", matrix.shape)))
-
-    def everything(self) -> csr_array:
-        """Every pair, held out or not: the matrix for a model that is to be used, not judged."""
-        matrix = self._matrix("train")
-        for split in self.splits:
-            for part in ("histories", "targets"):
-                matrix = matrix.maximum(self._spread(split, part, matrix.shape))
-        return _occupied_rows(matrix)
-
-    def _spread(self, split: Split, part: str, shape: tuple[int, int]) -> csr_array:
-        """A part of the held-out users, in the rows that they have among all users."""
-        held_out = self.held_out(split)
-        rows, items = getattr(held_out, part).nonzero()
-        return binary_matrix(held_out.users[rows], items, shape)
-
-    def _matrix(self, name: str) -> csr_array:
-        return load_npz(self.folder / f"{name}.npz")
-
-
-def _occupied_rows(matrix: csr_array) -> csr_array:
-    return matrix[np.flatnonzero(np.diff(matrix.indptr))]
+        return load_npz(self.folder / f"{split}-{name}.npz")

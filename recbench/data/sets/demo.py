@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from recbench.data.catalogue import DataSet
 from recbench.data.clicks.table import Field
-from recbench.data.sources import ClickSource, LogSource, Piece, categories
+from recbench.data.interactions.source import LogSource, Pairs
+from recbench.data.sources import ClickSource, Piece, categories
 from recbench.store.files import array_digest, digest
 from recbench.store.records import DataInfo
 
@@ -66,7 +67,7 @@ def clicks(dataset: DataSet, folder: Path) -> ClickSource:
     activity = rng.lognormal(0, 0.6, USERS)
     users = rng.choice(USERS, ROWS, p=activity / activity.sum())
     items = rng.choice(ITEMS, ROWS, p=world.exposure)
-    times = np.floor(FIRST_SECOND + SECONDS * rng.uniform(world.arrival[items], 1))
+    times = _times(world, items, rng)
     order = np.argsort(times, kind="stable")
     users, items, times = users[order], items[order], times[order]
     rates = 1 / (1 + np.exp(-world.logits[users, items]))
@@ -107,7 +108,14 @@ def log(dataset: DataSet, folder: Path) -> LogSource:
     items = ranked[users, places]
     fingerprint = digest(array_digest(users), array_digest(items))
     info = DataInfo(name=dataset.name, fingerprint=fingerprint, caveat=CAVEAT)
-    return LogSource(info, lambda: [(_ids("u", users), _ids("i", items))])
+    times = _times(world, items, rng)
+    ages = pa.table({"user": _ids("u", np.arange(USERS)), "age": pa.array(AGES).take(world.ages)})
+    pairs = Pairs(_ids("u", users), _ids("i", items), times)
+    return LogSource(info, lambda: [pairs], attributes=lambda: ages)
+
+
+def _times(world: World, items: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.floor(FIRST_SECOND + SECONDS * rng.uniform(world.arrival[items], 1))
 
 
 def _ids(prefix: str, numbers: np.ndarray) -> pa.Array:

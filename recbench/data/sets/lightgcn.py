@@ -3,10 +3,13 @@
 from pathlib import Path
 
 from recbench.data.catalogue import DataSet
+from recbench.data.interactions.ready import ReadySplit
+from recbench.data.interactions.source import LogSource
 from recbench.data.sets.completeness import log_info
-from recbench.data.sources import LogSource
 
 
 def log(dataset: DataSet, folder: Path) -> LogSource:
     files = [folder / "train.txt", folder / "test.txt"]
-    return LogSource(log_info(dataset, files, "The split is LightGCN's."), folder=folder)
+    return ReadySplit("lightgcn", files).source(
+        log_info(dataset, files, "The split is LightGCN's.")
+    )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,15 +13,14 @@ from recbench.data.clicks.table import Field
 from recbench.data.formats.delimited import DelimitedTable, TextFile
 from recbench.data.formats.files import open_table
 from recbench.data.formats.text_table import TextTable
+from recbench.data.interactions.source import LogSource, PairColumns, stream_pairs
 from recbench.data.sets.completeness import log_info
 from recbench.data.sources import (
     LOWEST_LIKED_RATING,
     ClickSource,
-    LogSource,
     Piece,
     categories,
     digests,
-    stream_pairs,
 )
 from recbench.errors import RecbenchError
 
@@ -29,6 +29,21 @@ GENRES_100K = (
     *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime"),
     *("Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance"),
     *("Sci-Fi", "Thriller", "War", "Western"),
+)
+AGE_GROUPS = {
+    0: "under 18",
+    18: "18-24",
+    25: "25-34",
+    35: "35-44",
+    45: "45-49",
+    50: "50-55",
+    56: "56+",
+}
+OCCUPATIONS_1M = (
+    *("other", "academic", "artist", "clerical", "college student", "customer service"),
+    *("health care", "executive", "farmer", "homemaker", "school student", "lawyer", "programmer"),
+    *("retired", "sales", "scientist", "self-employed", "engineer", "tradesman", "unemployed"),
+    "writer",
 )
 # Every row is as wide as the longest title, and few titles are longer than this.
 TITLE_WORDS = 8
@@ -68,8 +83,11 @@ def clicks(dataset: DataSet, folder: Path) -> ClickSource:
 def log(dataset: DataSet, folder: Path) -> LogSource:
     ratings = _ratings(folder / dataset.layouts[0][0])
     info = log_info(dataset, [ratings.path], f"{LIKED} counts.", ratings.path.suffix == ".csv")
-    columns = ("userId", "movieId", "rating")
-    return LogSource(info, lambda: stream_pairs(ratings, *columns, LOWEST_LIKED_RATING))
+    columns = PairColumns("userId", "movieId", "rating", time="timestamp")
+    source = LogSource(info, lambda: stream_pairs(ratings, columns))
+    for users in (folder / name for name in dataset.layouts[0][2:]):
+        source = source._replace(attributes=partial(_profiles, users), content=digests(users))
+    return source
 
 
 def _ratings(path: Path) -> TextTable:
@@ -85,6 +103,21 @@ def _users(path: Path) -> pa.Table:
     if path.name == "u.user":
         return _table(_records(path, "|", 5), "user", "age", "gender", "occupation")
     return _table(_records(path, "::", 5), "user", "gender", "age", "occupation")
+
+
+def _profiles(path: Path) -> pa.Table:
+    """The users in words: ML-1M gives an age group and an occupation as codes."""
+    users = _users(path).to_pydict()
+    users["age"] = [_age_group(age) for age in users["age"]]
+    if path.name == "users.dat":
+        names = {str(code): name for code, name in enumerate(OCCUPATIONS_1M)}
+        users["occupation"] = [names.get(code, code) for code in users["occupation"]]
+    return pa.table(users)
+
+
+def _age_group(age: str) -> str:
+    reached = [name for start, name in AGE_GROUPS.items() if age.isdecimal() and int(age) >= start]
+    return reached[-1] if reached else ""
 
 
 def _movies(path: Path) -> pa.Table:

@@ -1,0 +1,140 @@
+"""An interaction log on disk: every row as integer codes, before any protocol splits it."""
+
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+from scipy.sparse import csr_array
+
+from recbench import registry
+from recbench.data.formats.cells import stray_spaces
+from recbench.data.formats.ids import plain_ids
+from recbench.data.interactions.matrices import binary_matrix, in_id_order
+from recbench.data.interactions.source import Layout, LogSource, unrated_note
+from recbench.errors import RecbenchError
+from recbench.store.records import DataInfo
+
+
+class _Meta(BaseModel):
+    info: DataInfo
+    layout: Layout | None
+    parts: dict[str, int]
+    doubts: list[str]
+
+
+class InteractionLog:
+    """The rows that pass the rating filter, in file order and with their repeats."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        meta = _Meta.model_validate_json((folder / "log.json").read_bytes())
+        self.info, self.layout, self.doubts = meta.info, meta.layout, meta.doubts
+        ends = np.cumsum(list(meta.parts.values())).tolist()
+        self.parts = {
+            part: slice(end - size, end)
+            for (part, size), end in zip(meta.parts.items(), ends, strict=True)
+        }
+        """For a ready split, the rows of each of its files."""
+
+    @property
+    def users(self) -> np.ndarray:
+        """Each row's position in `all_user_ids`."""
+        return np.load(self.folder / "users.npy")
+
+    @property
+    def items(self) -> np.ndarray:
+        """Each row's position in `all_item_ids`."""
+        return np.load(self.folder / "items.npy")
+
+    @property
+    def times(self) -> np.ndarray | None:
+        path = self.folder / "times.npy"
+        return np.load(path) if path.exists() else None
+
+    @cached_property
+    def all_user_ids(self) -> pa.Array:
+        return read_ids(self.folder / "users.parquet")
+
+    @cached_property
+    def all_item_ids(self) -> pa.Array:
+        return read_ids(self.folder / "items.parquet")
+
+    def attributes(self, user_ids: pa.Array) -> dict[str, pa.Array]:
+        """What is known of these users, as text that is empty where it is unknown."""
+        path = self.folder / "attributes.parquet"
+        if not path.exists():
+            return {}
+        table = _read(path)
+        table = table.take(pc.index_in(plain_ids(user_ids), plain_ids(table[0].combine_chunks())))
+        return {name: table[name].combine_chunks().fill_null("") for name in table.column_names[1:]}
+
+    def matrix(self, rows: slice = slice(None)) -> csr_array:
+        """Users by items, with a 1 for each pair among these rows."""
+        shape = len(self.all_user_ids), len(self.all_item_ids)
+        return binary_matrix(self.users[rows], self.items[rows], shape)
+
+    # Until its callers split for themselves, the log stands in for its default split.
+    everything = matrix
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("train", "held_out", "splits", "user_ids", "item_ids", "notes"):
+            raise AttributeError(name)
+        return getattr(registry.create("splitter", "users").split(self), name)
+
+
+def write_log(source: LogSource, folder: Path) -> None:
+    sides: dict[str, list[pa.Array]] = {"user": [], "item": []}
+    times, parts, unrated = [], Counter[str](), 0
+    for pairs in source.stream():
+        sides["user"].append(pc.dictionary_encode(pairs.users))
+        sides["item"].append(pc.dictionary_encode(pairs.items))
+        times.append(pairs.times)
+        parts[pairs.part] += len(pairs.users)
+        unrated += pairs.unrated
+    if not parts.total():
+        raise RecbenchError(
+            f"{source.info.name} has no interactions. {' '.join(source.info.notes)}".strip()
+        )
+    codes, shape, doubts = [], [], unrated_note(unrated)
+    for role, pieces in sides.items():
+        positions, ids = in_id_order(pa.chunked_array(pieces).combine_chunks())
+        np.save(folder / f"{role}s.npy", positions)
+        write_ids(folder / f"{role}s.parquet", ids)
+        codes.append(positions)
+        shape.append(len(ids))
+        if doubt := stray_spaces(ids):
+            doubts.append(f"The {role} column {doubt}")
+    if all(piece is not None for piece in times):
+        np.save(folder / "times.npy", np.concatenate(times))  # type: ignore[arg-type]
+    if source.attributes and (attributes := source.attributes()) is not None:
+        _write(folder / "attributes.parquet", attributes)
+    distinct = binary_matrix(codes[0], codes[1], (shape[0], shape[1])).nnz
+    counts = {"users": shape[0], "items": shape[1], "interactions": distinct}
+    info = source.info.model_copy(update={"counts": counts})
+    meta = _Meta(info=info, layout=source.layout, parts=parts, doubts=doubts)
+    (folder / "log.json").write_text(meta.model_dump_json(), "utf-8")
+
+
+def write_ids(path: Path, ids: pa.Array) -> None:
+    _write(path, pa.table({"id": ids}))
+
+
+def read_ids(path: Path) -> pa.Array:
+    return _read(path)["id"].combine_chunks()
+
+
+# pyarrow would take a path with a colon for a URI.
+def _write(path: Path, table: pa.Table) -> None:
+    with path.open("wb") as file:
+        pq.write_table(table, file)
+
+
+def _read(path: Path) -> pa.Table:
+    with path.open("rb") as file:
+        return pq.ParquetFile(file).read(use_threads=False)

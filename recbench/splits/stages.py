@@ -1,0 +1,77 @@
+"""Splits that follow time: each pair is for training, for validation or, latest, for the test."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recbench.data.interactions.log import InteractionLog
+from recbench.data.interactions.matrices import binary_matrix
+from recbench.data.interactions.split_log import HeldOut, Split, SplitLog
+from recbench.errors import RecbenchError
+from recbench.splits.interactions import first_appearances, numbered, repeats_note
+
+TRAIN, VALIDATION, TEST = range(3)
+STAGES: dict[Split, int] = {"validation": VALIDATION, "test": TEST}
+
+
+class Timeline(NamedTuple):
+    """Each distinct pair at its first time, earliest first. Equal times keep the file's order."""
+
+    users: np.ndarray
+    items: np.ndarray
+    times: np.ndarray
+    repeats: int
+
+    @classmethod
+    def of(cls, data: InteractionLog) -> "Timeline":
+        users, items, times = data.users, data.items, data.times
+        if times is None:
+            raise RecbenchError(
+                f"This protocol needs the time of each row, and {data.info.name} gives none. In "
+                "your own file, name the column with --time COL; or use --protocol users."
+            )
+        order = np.argsort(times, kind="stable")
+        pairs = users.astype(np.int64) * len(data.all_item_ids) + items
+        rows = order[first_appearances(pairs[order])]
+        return cls(users[rows], items[rows], times[rows], len(times) - len(rows))
+
+
+def staged_split(data: InteractionLog, line: Timeline, stages: np.ndarray, note: str) -> SplitLog:
+    """A stage's model trains on the earlier stages, whose pairs alone decide its matrix."""
+    users, user_ids = _by_arrival(line.users, data.all_user_ids, line.times, stages)
+    items, item_ids = _by_arrival(line.items, data.all_item_ids, line.times, stages)
+    counts, notes = dict(data.info.counts), [*repeats_note(line.repeats), note]
+    train, held_out = {}, {}
+    for split, stage in STAGES.items():
+        past, now = stages < stage, stages == stage
+        if not past.any() or not now.any():
+            continue
+        known_users, known_items = int(users[past].max()) + 1, int(items[past].max()) + 1
+        shape = known_users, known_items
+        new_user, new_item = now & (users >= known_users), now & (items >= known_items)
+        usable = now & ~new_user & ~new_item
+        train[split] = binary_matrix(users[past], items[past], shape)
+        targets = binary_matrix(users[usable], items[usable], shape)
+        active = np.unique(users[now & ~new_user])
+        held_out[split] = HeldOut(active, train[split][active], targets[active])
+        new_users, new_items = len(np.unique(users[new_user])), len(np.unique(items[new_item]))
+        if split == "test":
+            counts |= {"new users": new_users, "new items": new_items}
+        notes.append(
+            f"Of the {now.sum():,} {split} pairs, {usable.sum():,} are targets. The rest cannot be "
+            f"ranked from the past: {new_users:,} new users have {new_user.sum():,} of them, and "
+            f"{new_items:,} new items have {new_item.sum():,}."
+        )
+    return SplitLog(user_ids, item_ids, train, held_out, counts, notes)
+
+
+def _by_arrival(
+    codes: np.ndarray, ids: pa.Array, times: np.ndarray, stages: np.ndarray
+) -> tuple[np.ndarray, pa.Array]:
+    """Numbered as they arrive, so that nothing later can change a row's or a column's place."""
+    as_text = pc.rank(ids).to_numpy()
+    arriving = codes[np.lexsort((as_text[codes], times, stages))]
+    order = arriving[first_appearances(arriving)]
+    return numbered(order, len(ids))[codes], ids.take(order)
