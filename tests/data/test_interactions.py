@@ -142,7 +142,7 @@ def test_a_recbole_folder(tmp_path):
         ({"train.txt": "0 1\nu,i\n", "test.txt": "0 2\n"}, "train.txt, line 2: LightGCN"),
         ({"train.txt": "0 1\n", "test.txt": ""}, "test file has no interactions"),
         ({"train.csv": "uid,sid\n0,0\n", "test_tr.csv": "uid,sid\n1,0\n"}, "no file .*test_te.csv"),
-        ({"train.csv": "a,b\n0,0\n", "test_tr.csv": ""}, "no column 'uid'"),
+        ({"train.csv": "a\n0\n", "test_tr.csv": "a", "test_te.csv": "a"}, "no column 'uid'"),
     ],
 )
 def test_a_damaged_folder_is_refused(tmp_path, files, message):

@@ -10,7 +10,6 @@ from sklearn.preprocessing import OneHotEncoder
 
 from recbench.data.clicks.encoder import Encoder
 from recbench.data.clicks.load import load_clicks
-from recbench.data.clicks.table import TEST, TRAIN, VALID
 from recbench.data.clicks.vocabulary import Vocabulary
 from recbench.data.formats.files import open_table
 from recbench.data.interactions.load import load_interactions
@@ -18,6 +17,7 @@ from recbench.data.interactions.logs import find_log
 from recbench.data.sets.taobao import PROFILE, TEST_DAY
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
+from recbench.splits.rows import default_splitter
 
 GENERATOR = Path(__file__).parents[2] / "benchmarks" / "speed" / "avazu_like.py"
 write_avazu_like = runpy.run_path(str(GENERATOR))["write_avazu_like"]
@@ -25,6 +25,10 @@ write_avazu_like = runpy.run_path(str(GENERATOR))["write_avazu_like"]
 
 def load(source, **flags):
     return load_clicks(DataSpec(source=str(source), **flags))
+
+
+def parts(table):
+    return default_splitter(table).split(table)
 
 
 def pairs(source, **flags):
@@ -66,7 +70,7 @@ def test_ml_1m_layout(put):
     assert table.labels[:5].tolist() == [0, 0, 0, 1, 1]
     assert pairs("ml-1m")[:2] == [("1", "8"), ("1", "7")]
     assert table.info.caveat == find_log(DataSpec()).info.caveat == "partial: 20 rows"
-    assert load("ml-1m", time="timestamp").part(TEST).tolist() == [16, 17, 18, 19]
+    assert parts(load("ml-1m", time="timestamp")).test.tolist() == [16, 17, 18, 19]
 
 
 def test_raw_avazu(put):
@@ -79,7 +83,7 @@ def test_raw_avazu(put):
     packed.write_bytes(gzip.compress(file.read_bytes()))
     everything = np.arange(2400)
     np.testing.assert_array_equal(load(packed).codes(everything), table.codes(everything))
-    encoder = Encoder(table, table.part(TRAIN))
+    encoder = Encoder(table, parts(table).train)
     ids = Vocabulary.of(encoder).encode(next(open_table(file).batches()))
     np.testing.assert_array_equal(ids, encoder.encode(everything))
 
@@ -99,7 +103,7 @@ def test_bars_criteo_keeps_its_split(put):
     for name, rows in {"train": 9, "valid": 3, "test": 4}.items():
         put(f"criteo/{name}.csv", header, *(f"{n % 2}" + ",0.5" * 13 + ",7" for n in range(rows)))
     table = load("criteo")
-    assert table.info.counts == {"train": 9, "valid": 3, "test": 4}
+    assert [len(getattr(parts(table), p)) for p in ("train", "valid", "test")] == [9, 3, 4]
     assert [field.kind for field in table.fields] == ["number"] * 13 + ["category"]
 
 
@@ -110,8 +114,8 @@ def test_taobao_is_split_by_day(put):
     put("taobao/ad_feature.csv", "adgroup_id,cate_id,campaign_id,customer,brand", "5,6,7,8,NULL")
     put("taobao/user_profile.csv", ",".join(["userid", *PROFILE]) + " ", "1,2,3,4,5,,7,8,9")
     table = load("taobao")
-    assert table.part(TEST).tolist() == [16, 17, 18, 19]
-    assert table.part(VALID).tolist() == [14, 15]
+    assert parts(table).test.tolist() == [16, 17, 18, 19]
+    assert parts(table).valid.tolist() == [14, 15]
     assert list(row(table, 1).values()) == [*"15678", "NULL", *"2345", "", *"789"]
     assert row(table, 0)["age_level"] == ""
     assert (table.item, row(table, 0)["category"]) == ("item", "6")
@@ -185,7 +189,7 @@ def test_a_named_set_can_drop_fields():
 
 def test_demo_is_learnable_and_has_a_long_tail():
     table = load("demo")
-    train, test = table.part(TRAIN), table.part(TEST)
+    train, test = parts(table).train, parts(table).test
     item, age = (table.column(table.field(name))[:, 0] for name in ("item", "age"))
     genre = table.column(table.field("genre"))[:, 0]
     inputs = OneHotEncoder().fit_transform(np.c_[item, 100 * age + genre])
