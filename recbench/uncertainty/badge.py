@@ -8,6 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from recbench.models.click.base import Footprint
 from recbench.models.click.neural.products import linear
 from recbench.uncertainty.base import Method, Networks, Predictor, Scores, State, probability_of
 
@@ -20,6 +21,9 @@ class Badge(Method):
 
     candidates: int = Field(100_000, ge=1)
     """Choose among a random sample of the pool this large, or 4 times the step if that is more."""
+
+    def working_bytes(self, model: Footprint, rows: int) -> int:
+        return 4 * min(self.candidates, rows) * (2 * model.features + PROPOSALS)
 
     def score(self, networks: Networks, state: State, inputs: Any) -> Scores:
         logits, features = networks[0](inputs)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from recbench.errors import RecbenchError
-from recbench.models.click.base import ABILITIES, Ability, Recipe
+from recbench.models.click.base import ABILITIES, Ability, Footprint, Recipe
 from recbench.models.click.neural.examples import Examples, seeded
 from recbench.options import Component
 
@@ -56,6 +56,12 @@ class Method(Component):
 
     def check(self, backbone: Any) -> None:
         """Refuse a backbone that has what `needs` names, but with options that will not do."""
+
+    def working_bytes(self, model: Footprint, rows: int) -> int:
+        """About what it holds beside such a model, for a table of this many rows."""
+        # A few square matrices in float64; curvatures and variances, for each embedding.
+        for_features = 64 * model.features**2 * ("features" in self.needs)
+        return for_features + 3 * model.kept * ("embeddings" in self.needs)
 
     def fit(self, networks: Networks, evidence: Evidence) -> State:
         return {}

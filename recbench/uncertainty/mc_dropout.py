@@ -21,7 +21,7 @@ class McDropout(Method):
     needs = ("dropout",)
     search_space = {"passes": Span(5, 30)}  # noqa: RUF012
 
-    passes: int = Field(10, ge=2)
+    passes: int = Field(10, ge=2, le=10_000)
     """Forward passes per row."""
 
     def check(self, backbone: Backbone) -> None:

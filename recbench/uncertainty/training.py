@@ -13,7 +13,7 @@ from recbench import registry
 from recbench.data.clicks.encoder import QUANTILE_BINS, Layout, Rows
 from recbench.data.clicks.table import ClickTable
 from recbench.errors import RecbenchError
-from recbench.models.click.base import ABILITIES, Ability, ClickModel, Fitted, History, Recipe
+from recbench.models.click.base import ABILITIES, Ability, ClickModel, Fitted, Footprint, History, Recipe
 from recbench.models.click.neural.examples import EncodedExamples
 from recbench.models.click.neural.noise import noisy_embeddings
 from recbench.models.click.saving import load_model, save_model
@@ -75,30 +75,41 @@ def require_room(
 ) -> None:
     """Refuse a run whose largest job would not fit in memory, before anything is built."""
     for_rows = BYTES_PER_ROW * len(table) + BYTES_PER_SCORED_ROW * scored_rows
-    layout = _largest_layout(table)
     for label in backbone_labels:
-        backbone = registry.create("backbone", label)
-        for method in _suited(method_labels, label):
-            sizes = [backbone.footprint(recipe, layout, len(table)) for recipe in method.recipes()]
-            needed = sum(size.kept for size in sizes) + max(size.working for size in sizes)
-            remedy = "Lower the backbone's dim, or --drop the columns with the most ids."
-            require_memory(needed + for_rows, f"Training {label} on {table.info.name}", remedy)
+        methods = _suited(method_labels, label)
+        sizes = _footprints(table, label, methods.values())
+        for method_label, method in methods.items():
+            models = [sizes[recipe] for recipe in method.recipes()]
+            working = max(max(m.working, method.working_bytes(m, len(table))) for m in models)
+            require_memory(
+                sum(model.kept for model in models) + working + for_rows,
+                f"Training {label} for {method_label} on the {len(table.fields):,} columns of "
+                f"{table.info.name}",
+                registry.create("backbone", label).if_too_large,
+            )
 
 
 def cache_bytes(
     table: ClickTable, backbone_labels: Sequence[str], method_labels: Sequence[str]
 ) -> int:
     """About how much disk the models of one split and one seed take."""
-    layout = _largest_layout(table)
     return sum(
-        registry.create("backbone", label).footprint(recipe, layout, len(table)).kept
+        size.kept
         for label in backbone_labels
-        for recipe in {r for method in _suited(method_labels, label) for r in method.recipes()}
+        for size in _footprints(table, label, _suited(method_labels, label).values()).values()
     )
 
 
-def _suited(method_labels: Iterable[str], backbone_label: str) -> Iterator[Method]:
-    return (registry.create("method", m) for m in method_labels if suits(m, backbone_label))
+def _suited(method_labels: Iterable[str], backbone_label: str) -> dict[str, Method]:
+    return {m: registry.create("method", m) for m in method_labels if suits(m, backbone_label)}
+
+
+def _footprints(
+    table: ClickTable, backbone_label: str, methods: Iterable[Method]
+) -> dict[Recipe, Footprint]:
+    backbone, layout = registry.create("backbone", backbone_label), _largest_layout(table)
+    recipes = {recipe for method in methods for recipe in method.recipes()}
+    return {recipe: backbone.footprint(recipe, layout, len(table)) for recipe in recipes}
 
 
 def _largest_layout(table: ClickTable) -> Layout:

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from recbench.data.clicks.encoder import Layout, Rows
 from recbench.models.click.base import ABILITIES, ClickModel, Footprint, History, Recipe
 from recbench.models.click.neural.embedding import Embedding
-from recbench.models.click.neural.examples import seeded
+from recbench.models.click.neural.examples import SCORING_BATCH, seeded
 from recbench.models.click.neural.mlp import Mlp
 from recbench.models.click.neural.network import Network
+from recbench.models.click.neural.sizing import BodySize, measured_size, size_of_layers
 from recbench.options import Span
 from recbench.runtime import Runtime
 
@@ -23,10 +24,12 @@ PRIOR_PRECISION = 30
 # memorised within an epoch or two; with less patience the next never get past main effects.
 # Over the many steps of the largest, a high rate kills the hidden units.
 SCHEDULES = {40_000: (0.003, 2), 300_000: (0.01, 3), 2_000_000: (0.02, 1), math.inf: (0.001, 1)}
+MOST_EPOCHS = 1_000_000
 
 
 class Backbone(ClickModel):
     abilities = frozenset(ABILITIES)
+    if_too_large = "Lower the backbone's dim, hidden or batch, or --drop columns with many ids."
     has_fm: ClassVar[bool] = False
     search_space = {  # noqa: RUF012
         "lr": Span(1e-3, 3e-2),
@@ -36,15 +39,15 @@ class Backbone(ClickModel):
 
     dim: int = Field(16, ge=1, le=1024)
     """Size of each field's embedding."""
-    hidden: str = Field("200x200", pattern=r"^[1-9]\d{0,3}(x[1-9]\d{0,3})*$")
-    """Widths of the hidden layers."""
+    hidden: str = Field("200x200", pattern=r"^[1-9]\d{0,3}(x[1-9]\d{0,3}){0,99}$")
+    """Widths of the hidden layers: at most 100, each under 10,000."""
     lr: float | None = Field(None, gt=0)
     """Adam's learning rate. By default it depends on the data's size."""
     batch: int | None = Field(None, ge=4)
     """Rows per step. By default it grows with the data."""
-    epochs: int = Field(40, ge=1)
+    epochs: int = Field(40, ge=1, le=MOST_EPOCHS)
     """At most this many epochs. The best on validation rows is kept."""
-    patience: int | None = Field(None, ge=1)
+    patience: int | None = Field(None, ge=1, le=MOST_EPOCHS)
     """Epochs in a row without a gain before the rate is cut tenfold. The next such epoch is
     the last. By default 1 to 3, by the data's size."""
     dropout: float = Field(0.2, ge=0, lt=1)
@@ -57,9 +60,12 @@ class Backbone(ClickModel):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """Of training; auto is bf16 where the hardware has it. Scoring is always in fp32."""
 
+    def hidden_widths(self) -> list[int]:
+        return [int(width) for width in self.hidden.split("x")]
+
     def body(self, inputs: int) -> nn.Module:
         """The module that turns `inputs` joined embedding values into the features h(x)."""
-        return Mlp([inputs, *map(int, self.hidden.split("x"))], self.dropout, self.batch_norm)
+        return Mlp([inputs, *self.hidden_widths()], self.dropout, self.batch_norm)
 
     def resolved(self, rows: int, device: str) -> Self:
         batch = 2 ** min(max(round(math.log2(rows / 56)), 6), 13)
@@ -112,9 +118,26 @@ class Backbone(ClickModel):
         return network.to(device)
 
     def footprint(self, recipe: Recipe, layout: Layout, rows: int) -> Footprint:
+        from recbench.models.click.neural.trainer import PIECE_ROWS
+
+        own, inputs = self.following(recipe).resolved(rows, "cpu"), layout.fields * self.dim
+        is_built_in = type(self).__module__.startswith("recbench.")
+        body = own.body_size(inputs) if is_built_in else measured_size(own.body, inputs)
         table = 4 * (self.dim + 1) * layout.size
-        # Training holds two Adam moments, and the best epoch, beside the table itself.
-        return Footprint(table, 3 * table)
+        dense = body.weights + 4 * recipe.random_features * body.features
+        assert own.batch is not None
+        at_once = own.batch if own.batch_norm else min(own.batch, PIECE_ROWS)
+        per_row = body.per_row * (2 if recipe.penalty else 1) + 8 * recipe.random_features
+        # Each activation has a gradient, and each id in the batch waits for its update.
+        step = 2 * per_row * min(max(at_once, SCORING_BATCH // 2), rows)
+        step += 4 * self.dim * layout.columns[-1] * min(own.batch, rows)
+        # Two Adam moments and the best epoch; for dense weights, a gradient and a scaled copy too.
+        working = 3 * table + 5 * dense + step
+        return Footprint(table + dense, working, recipe.random_features or body.features)
+
+    def body_size(self, inputs: int) -> BodySize:
+        """By formula, for a built-in backbone. A plug-in's body is measured."""
+        return size_of_layers([inputs, *self.hidden_widths()])
 
 
 def has_bf16(device: str) -> bool:

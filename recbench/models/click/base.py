@@ -49,6 +49,8 @@ class Footprint(NamedTuple):
     """A fitted model, in memory or on disk."""
     working: int
     """What else is held while one is trained."""
+    features: int = 0
+    """How many a row has."""
 
 
 class Fitted(Protocol):
@@ -66,6 +68,8 @@ class ClickModel(Component):
 
     abilities: ClassVar[frozenset[Ability]] = frozenset()
     """What its fitted models offer a method, beyond a logit."""
+    if_too_large: ClassVar[str] = "Use fewer rows, or --drop some columns."
+    """The advice when its footprint exceeds the memory."""
 
     def require_installed(self) -> None:
         """Refuse to go on without an optional package that this model needs."""

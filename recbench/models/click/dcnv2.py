@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from recbench.models.click.backbone import Backbone
 from recbench.models.click.neural.products import linear
+from recbench.models.click.neural.sizing import BodySize, size_of_layers
 
 
 class Cross(nn.Module):
@@ -28,3 +29,6 @@ class DcnV2(Backbone):
 
     def body(self, inputs: int) -> nn.Module:
         return nn.Sequential(Cross(inputs, self.cross_layers), super().body(inputs))
+
+    def body_size(self, inputs: int) -> BodySize:
+        return size_of_layers([inputs] * (1 + self.cross_layers) + self.hidden_widths())
