@@ -1,0 +1,56 @@
+"""A pandas DataFrame, read as its Parquet file would be, without writing one."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from recbench.data.formats.files import as_text
+from recbench.data.formats.text_table import TextTable
+from recbench.errors import RecbenchError
+
+
+class FrameTable(TextTable):
+    """Only the columns that are asked for are converted. The index is ignored."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        if not isinstance(frame, pd.DataFrame):
+            raise RecbenchError(f"Give a pandas DataFrame, not {type(frame).__name__}.")
+        names = list(map(str, frame.columns))
+        if len(set(names)) < len(names):
+            repeated = next(name for name in names if names.count(name) > 1)
+            raise RecbenchError(
+                f"The DataFrame has several columns named {repeated!r}. Rename them."
+            )
+        super().__init__(Path("The DataFrame"), names)
+        self._frame, self._labels = frame, dict(zip(names, frame.columns, strict=True))
+
+    def estimated_rows(self) -> int:
+        return len(self._frame)
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1}"
+
+    def stored(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        batch = pa.record_batch({name: self._typed(name) for name in self._labels})
+        return batch.schema, iter([batch])
+
+    def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        yield pa.record_batch({name: as_text(self._typed(name), name) for name in columns})
+
+    def _typed(self, name: str) -> pa.Array:
+        array = as_arrow(self._frame[self._labels[name]])
+        return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def as_arrow(values: pd.Series) -> pa.Array | pa.ChunkedArray:
+    """Mixed types, such as the ids 7 and "a7", intervals, periods and UUIDs become text."""
+    with suppress(pa.ArrowException, OverflowError):
+        array = pa.array(values, from_pandas=True)
+        kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        if not isinstance(kind, pa.BaseExtensionType | pa.StructType):
+            return array
+    # Without map, the band (0, 2] would become (0.0, 2.0] in a column that has a gap.
+    return pa.array(values.map(str, na_action="ignore").astype("string"))
