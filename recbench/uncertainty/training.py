@@ -13,7 +13,15 @@ from recbench import registry
 from recbench.data.clicks.encoder import QUANTILE_BINS, Layout, Rows
 from recbench.data.clicks.table import ClickTable
 from recbench.errors import RecbenchError
-from recbench.models.click.base import ABILITIES, Ability, ClickModel, Fitted, Footprint, History, Recipe
+from recbench.models.click.base import (
+    ABILITIES,
+    Ability,
+    ClickModel,
+    Fitted,
+    Footprint,
+    History,
+    Recipe,
+)
 from recbench.models.click.neural.examples import EncodedExamples
 from recbench.models.click.neural.noise import noisy_embeddings
 from recbench.models.click.saving import load_model, save_model
