@@ -33,6 +33,7 @@ def locate(source: str | None, use: Use) -> Located:
     if source is None:
         return _default(use)
     if source in CATALOGUE:
+        _mention_namesake(CATALOGUE[source])
         _require_use(CATALOGUE[source], use)
         return Located(source, fetch(CATALOGUE[source]), CATALOGUE[source])
     path = _path(source)
@@ -90,6 +91,16 @@ def _default(use: Use) -> Located:
     except RecbenchError as error:
         progress.warn(f"USING SIMULATED DATA ({FALLBACK}) in place of {DEFAULT}. {error}")
         return locate(FALLBACK, use)
+
+
+def _mention_namesake(dataset: DataSet) -> None:
+    local, used = Path(dataset.name), present(dataset)
+    if local.exists() and not (used and used.samefile(local)):
+        progress.warn(
+            f"{dataset.name} is the name of a built-in data set, which is used instead of the "
+            f"{'folder' if local.is_dir() else 'file'} of that name here. For yours, write "
+            f"./{dataset.name}."
+        )
 
 
 def _path(source: str) -> Path:

@@ -13,10 +13,12 @@ import pyarrow.compute as pc
 from recbench import progress
 from recbench.data.clicks.table import TRAIN, Field
 from recbench.data.formats.cells import refuse_any, stray_spaces
+from recbench.data.formats.listing import list_parts, partition
 from recbench.data.formats.text_table import TextTable
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 from recbench.store.cache import file_digest
+from recbench.store.files import digest
 from recbench.store.records import DataInfo
 
 LOWEST_LIKED_RATING = 4.0
@@ -84,21 +86,38 @@ class LogSource(NamedTuple):
 def stream_pairs(
     table: TextTable, user: str, item: str, rating: str | None = None, lowest: float = 0
 ) -> Iterator[tuple[pa.Array, pa.Array]]:
+    """The pairs rated `lowest` or more. A cell that is a list gives a pair for each element."""
+    columns, unrated = [user, item, rating or item], 0
+    table = table.exploded(*columns)
     with progress.task(f"Reading {table.path.name}", table.estimated_rows()) as advance:
-        for start, batch in table.numbered([user, item, rating or item]):
+        for start, batch in table.numbered(columns):
             with table.locating(start):
                 for name in (user, item):
                     refuse_any(pc.equal(batch[name], ""), batch[name], name, NEEDS_ID)
             advance(len(batch))
             if rating:
-                batch = batch.filter(table.numbers(batch, rating, start, required=True) >= lowest)
+                ratings = table.numbers(batch, rating, start)
+                unrated += int(np.isnan(ratings).sum())
+                batch = batch.filter(ratings >= lowest)
             yield batch[user], batch[item]
+    if unrated:
+        progress.warn(f"Rows of {table.path} left out for an empty {rating!r}: {unrated:,}.")
 
 
 def digests(*paths: Path) -> list[str]:
-    """Of files, or of the Parquet files in folders."""
-    groups = [sorted(path.rglob("*.parquet")) if path.is_dir() else [path] for path in paths]
-    return [file_digest(file) for group in groups for file in group]
+    """Of files, and of the parts of folders with the names of their partitions."""
+    return [found for path in paths for found in _digests(path)]
+
+
+def _digests(path: Path) -> list[str]:
+    if not path.is_dir():
+        return [file_digest(path)]
+    parts = list_parts(path).parts
+    # Stored fingerprints count hidden Parquet files too, such as the ._ files of macOS.
+    hidden = [file for at in {part.parent for part in parts} for file in at.glob("[._]*.parquet")]
+    files = sorted([*parts, *filter(Path.is_file, hidden)])
+    partitions = [partition(path, part) for part in parts]
+    return [*map(file_digest, files), *([digest(partitions)] if any(partitions) else [])]
 
 
 def categories(*names: str) -> list[Field]:

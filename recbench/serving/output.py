@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from recbench.data.formats.files import NAMELESS, as_text
+from recbench.data.formats.text_file import open_bytes
+from recbench.data.formats.typed import NAMELESS, as_text
 from recbench.errors import RecbenchError
 from recbench.store.files import atomic
 
@@ -39,11 +40,11 @@ def writing(out: Path, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]
             for position, field in enumerate(schema):
                 name = field.name or f"{NAMELESS}{position}__"
                 schema = schema.set(position, field.with_name(name))
-            with pq.ParquetWriter(scratch, schema) as writer:
+            with open_bytes(scratch, "wb") as file, pq.ParquetWriter(file, schema) as writer:
                 yield lambda rows: writer.write_table(rows.rename_columns(schema.names))
             return
         compression = "gzip" if out.suffix.lower() == ".gz" else None
-        with pa.output_stream(str(scratch), compression) as stream:
+        with pa.output_stream(open_bytes(scratch, "wb"), compression) as stream:
             header = io.StringIO()
             csv.writer(header, delimiter=separator, lineterminator="\n").writerow(schema.names)
             stream.write(header.getvalue().encode())

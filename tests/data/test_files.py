@@ -127,15 +127,6 @@ def test_parquet_values_become_text(tmp_path):
     assert table.times(table.read(), "when").tolist() == [86400] * 3
 
 
-def test_a_folders_files_must_have_the_same_columns(tmp_path):
-    pq.write_table(pa.table({"a": [1], "b": [2]}), tmp_path / "1.parquet")
-    pq.write_table(pa.table({"b": [4], "a": [3]}), tmp_path / "2.parquet")
-    assert open_table(tmp_path).read().to_pydict() == {"a": ["1", "3"], "b": ["2", "4"]}
-    pq.write_table(pa.table({"a": [5]}), tmp_path / "3.parquet")
-    with pytest.raises(RecbenchError, match=r"3\.parquet has no column 'b'"):
-        open_table(tmp_path).read()
-
-
 def test_labels():
     ones, zeros = ["1", "1.0", "+1", "TRUE", " Yes"], ["0", "-1", "0.0", "false", "NO"]
     assert parse_labels(pa.array(ones + zeros), "y").tolist() == [1] * 5 + [0] * 5

@@ -1,17 +1,19 @@
 """Columns of text to numbers, labels and times."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recbench.data.formats.conventions import current
+from recbench.data.formats.notation import NUMBER as NUMBER
+from recbench.data.formats.notation import read_dates, read_numbers
 from recbench.errors import RecbenchError
 
-NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-# 1,234 is left out: its comma may as well separate thousands.
-DECIMAL_COMMA = r"^[+-]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d,\d+[eE][+-]?\d+)$"
-MISSING = ("", "na", "nan", "null")  # as R, pandas and databases write it, in lower case
+MISSING = ("", "na", "nan", "null", r"\n")  # as R, pandas and databases write it, in lower case
+PROBED_CELLS = 256
 LABEL_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
-LABEL_NUMBERS = {1.0: 1, 0.0: 0, -1.0: 0}
 
 
 class CellError(RecbenchError):
@@ -34,46 +36,60 @@ def refuse_any(bad: np.ndarray | pa.Array, texts: pa.Array, column: str, problem
 
 def parse_numbers(texts: pa.Array, column: str, required: bool = False) -> np.ndarray:
     """Finite float64 values. A missing one is NaN or, if a value is `required`, an error."""
-    numbers, missing = _numbers(texts)
-    remedy = "Write it like 1234.5" + ("." if required else ", or leave the cell empty.")
-    bad = ~np.isfinite(numbers) & (required | ~missing)
-    refuse_any(bad, texts, column, f"which is not a number. {remedy}")
+    numbers = _unambiguous_numbers(texts, column)
+    if (bad := ~np.isfinite(numbers)).any():
+        if not required:
+            words = pc.ascii_lower(pc.utf8_trim_whitespace(texts.filter(bad)))
+            bad[bad] = ~np.asarray(pc.is_in(words, pa.array(MISSING)))
+        remedy = "Write it like 1234.5" + ("." if required else ", or leave the cell empty.")
+        refuse_any(bad, texts, column, f"which is not a number. {remedy}")
     return numbers
+
+
+def loose_numbers(texts: pa.Array, column: str = "") -> np.ndarray:
+    """NaN for a cell that is not a number, or is ambiguous. Never an error."""
+    return _numbers(texts, column)[0]
 
 
 def parse_labels(texts: pa.Array, column: str) -> np.ndarray:
     """1 for a click and 0 for none, as uint8."""
     codes, distinct = factorize(texts)
-    words = pc.utf8_lower(pc.utf8_trim_whitespace(distinct)).to_pylist()
-    meanings = [
-        LABEL_WORDS.get(word, LABEL_NUMBERS.get(number, -1))
-        for word, number in zip(words, _numbers(distinct)[0].tolist(), strict=True)
-    ]
-    labels = np.array(meanings, np.int8)[codes]
-    problem = "which is not a label. Labels are 0/1, -1/1, true/false or yes/no."
-    refuse_any(labels < 0, texts, column, problem)
-    return labels.astype(np.uint8)
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(distinct))
+    numbers = np.fmin(*read_numbers(words)).tolist()
+    values = np.array(list(map(LABEL_WORDS.get, words.to_pylist(), numbers)))
+    if not (is_label := np.isin(values, (-1, 0, 1))).all():
+        problem = "which is not a label. Labels are 0/1, -1/1, true/false or yes/no."
+        refuse_any(~is_label[codes], texts, column, problem)
+    for value in values[values < 1]:
+        if current().non_clicks.setdefault(column, value) != value:
+            problem = (
+                "so the labels mix -1 and 0. -1 usually means unlabelled: remove those rows or, "
+                "if they are non-clicks, write them as 0."
+            )
+            refuse_any(values[codes] == value, texts, column, problem)
+    return (values == 1).astype(np.uint8)[codes]
 
 
 def parse_times(texts: pa.Array, column: str) -> np.ndarray:
-    """Numbers as they are, or ISO 8601 dates as Unix seconds (in UTC unless they say otherwise)."""
-    codes, distinct = factorize(texts)
-    times = _numbers(distinct)[0]
-    if len(times) and not np.isfinite(times[0]):
-        import pandas as pd
-
-        written = pc.replace_substring_regex(pc.utf8_trim_whitespace(distinct), " UTC$", "Z")
-        dates = pd.to_datetime(written.to_pandas(), format="ISO8601", utc=True, errors="coerce")
-        seconds = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
-        # pandas also reads "now", and takes a bare number for a year.
-        is_date = np.asarray(pc.match_substring_regex(written, r"^\d{4}\D|^\d{8}T"))
-        times = np.where(is_date, seconds, np.nan)
+    """Numbers as they are, or dates as Unix seconds (in UTC unless they say otherwise)."""
+    if len(texts) == 0 or np.isfinite(read_numbers(texts[:1])).any():
+        times = _unambiguous_numbers(texts, column)
+    else:
+        codes, distinct = factorize(texts)
+        times, ambiguous = (
+            found[codes] for found in current().settle(column, distinct, read_dates)
+        )
+        problem = (
+            "which is ambiguous: nothing in the column shows whether the day or the month comes "
+            "first. Write dates with the year first, as in 2024-03-31."
+        )
+        refuse_any(ambiguous, texts, column, problem)
     problem = (
-        "which is not a time. Write all times as numbers, such as Unix seconds, or all with the "
-        "year first, as in 2024-03-31 14:05:00."
+        "which is not a time. Write all times as numbers, such as Unix seconds, or all as dates, "
+        "such as 2024-03-31 14:05:00."
     )
-    refuse_any(~np.isfinite(times)[codes], texts, column, problem)
-    return times[codes]
+    refuse_any(~np.isfinite(times), texts, column, problem)
+    return times
 
 
 def stray_spaces(distinct: pa.Array) -> str | None:
@@ -97,14 +113,36 @@ def factorize(texts: pa.Array) -> tuple[np.ndarray, pa.Array]:
     return encoded.indices.to_numpy(), encoded.dictionary
 
 
-def _numbers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The values, NaN where there is no number, and which cells say that it is missing."""
+def _unambiguous_numbers(texts: pa.Array, column: str) -> np.ndarray:
+    numbers, ambiguous = _numbers(texts, column)
+    problem = (
+        "which is ambiguous: the column does not show whether its comma is a decimal comma or "
+        "separates thousands. Write the numbers like 1234.5, with a point and no grouping."
+    )
+    refuse_any(ambiguous, texts, column, problem)
+    return numbers
+
+
+def _numbers(texts: pa.Array, column: str) -> tuple[np.ndarray, np.ndarray]:
+    """The values, NaN where there is none, and which cells are ambiguous, such as 1,234."""
+    conventions = current()
+    # Among decimal commas, even a plain-looking 1.234 has to be read with care.
+    if conventions.shown[column, read_numbers] != {1}:
+        with suppress(pa.ArrowInvalid):
+            return _plain_numbers(texts), np.zeros(len(texts), bool)
+    codes, distinct = factorize(texts)
+    numbers, ambiguous = conventions.settle(column, distinct, read_numbers)
+    # A point is a decimal point unless the column shows otherwise.
+    ambiguous &= np.asarray(pc.match_substring(distinct, ","))
+    return np.where(ambiguous, np.nan, numbers)[codes], ambiguous[codes]
+
+
+def _plain_numbers(texts: pa.Array) -> np.ndarray:
+    """The quick way, which raises ArrowInvalid unless every number is written like 1234.5."""
+    # A failing cast is slow, so see first whether the start of the column is clean.
+    with suppress(pa.ArrowInvalid):
+        texts[:PROBED_CELLS].cast(pa.float64())
+        return np.array(texts.cast(pa.float64()))
     texts = pc.utf8_trim_whitespace(texts)
     missing = pc.is_in(pc.ascii_lower(texts), pa.array(MISSING))
-    try:
-        numbers = pc.if_else(missing, None, texts).cast(pa.float64())
-    except pa.ArrowInvalid:
-        has_comma = pc.match_substring_regex(texts, DECIMAL_COMMA)
-        texts = pc.if_else(has_comma, pc.replace_substring(texts, ",", "."), texts)
-        numbers = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, None)
-    return np.array(numbers.cast(pa.float64())), np.asarray(missing)
+    return np.array(pc.if_else(missing, None, texts).cast(pa.float64()))

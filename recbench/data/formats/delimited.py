@@ -1,13 +1,9 @@
 """Tables stored as text: CSV and its relatives, RecBole's atomic files and libfm."""
 
-import codecs
 import csv
-import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,86 +11,35 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from recbench.data.formats.cells import refuse_any
+from recbench.data.formats.header import HIVE_SEPARATOR, find_header, separator
+from recbench.data.formats.quotes import LINE_BREAK, escape_character, swallowing_row
+from recbench.data.formats.text_file import TextFile
 from recbench.data.formats.text_table import TextTable, text_schema
 from recbench.errors import RecbenchError
 
 BLOCK_BYTES = 2**23
-SAMPLE_BYTES = 2**22
-SEPARATORS = (",", ";", "|")
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+HIVE_NULL = r"\N"
 ATOMIC_COLUMN = re.compile(r"(.+):(token|float)(_seq)?")
 LIBFM_LINE = re.compile(r"[-+.\d]+([ \t]+\d+:[-+.\deE]+)+")
 
 
-class TextFile:
-    """A text file, compressed or not."""
-
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
-        self.path = path
-        try:
-            "".encode(encoding or "utf-8")
-        except LookupError:
-            raise RecbenchError(
-                f"--encoding {encoding} is not a text encoding. Try latin-1, cp1252 or utf-16."
-            ) from None
-        self.encoding = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
-
-    @contextmanager
-    def stream(self, raw: pa.NativeFile | None = None) -> Iterator[pa.NativeFile]:
-        compression = COMPRESSIONS.get(self.path.suffix.lower())
-        stream = pa.input_stream(raw or str(self.path), compression)
-        try:
-            yield stream
-        except UnicodeError:
-            raise self.not_text() from None
-        except OSError as error:
-            if error.errno or not compression:
-                raise
-            raise RecbenchError(
-                f"{self.path} is cut short, or is not a {compression} file ({error}). "
-                "Copy or download it again."
-            ) from None
-
-    def lines(self) -> Iterator[str]:
-        with self.stream() as stream:
-            encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
-            yield from io.TextIOWrapper(stream, encoding, newline="")
-
-    def first_line(self) -> str:
-        line = next((line for line in self.lines() if line.strip()), "").strip("\r\n")
-        if not line:
-            raise RecbenchError(f"{self.path} is empty.")
-        if "\0" in line:
-            raise self.not_text()
-        return line
-
-    def estimated_lines(self) -> int:
-        raw = pa.OSFile(str(self.path))
-        with self.stream(raw) as stream:
-            sample = stream.read(SAMPLE_BYTES)
-            return round(max(sample.count(b"\n"), 1) * raw.size() / max(raw.tell(), 1))
-
-    def not_text(self) -> RecbenchError:
-        return RecbenchError(
-            f"{self.path} is not {self.encoding.upper()} text. Name its encoding with --encoding, "
-            "such as --encoding cp1252 or --encoding utf-16, or save it as UTF-8 CSV."
-        )
-
-
 class DelimitedTable(TextTable):
-    """With `names`, the file has neither a header nor quoting."""
+    """With `names`, the file has no header, and no quoting unless `quoted` says so."""
 
-    def __init__(self, file: TextFile, sep: str | None, names: list[str] | None = None) -> None:
-        self.file = file
-        # Excel reads and writes a first line such as "sep=;".
-        declared = re.fullmatch(r"sep=(.)", file.first_line())
-        self.sep = sep or (declared[1] if declared else _separator(file.first_line()))
-        self._quoted = names is None
+    def __init__(
+        self, file: TextFile, sep: str | None, names: list[str] | None = None, quoted: bool = False
+    ) -> None:
+        self.file, self._is_named, self.title = file, quoted and names is not None, ""
+        if names is None:
+            self.sep, above, self.title = find_header(file, sep)
+        else:
+            self.sep, above = sep or separator(file.first_line()), 0
+        self._quoted = (quoted or names is None) and self.sep != HIVE_SEPARATOR
+        self._escape = escape_character(file, self.sep) if self._quoted else None
+        self._has_hive_nulls = self.sep == HIVE_SEPARATOR or self._is_named
         self._header_lines, self._header = 0, names or []
         if names is None:
-            self._header_lines, self._header = next(
-                islice(self._records(), bool(declared), None), (0, [])
-            )
+            self._header_lines, self._header = next(self._records(above), (0, []))
         names = [name.strip() for name in self._header]
         # A header typed as "a, b, c" shows that a space is part of the separator.
         self._spaced = len(names) > 1 and all(name[:1] == " " for name in self._header[1:])
@@ -113,7 +58,7 @@ class DelimitedTable(TextTable):
         return self.file.estimated_lines()
 
     def place(self, row: int) -> str:
-        lines = (line for line, cells in self._records() if self._is_row(line, cells))
+        lines = (line for line, _ in self._rows())
         line = next(islice(lines, row, None), None)
         return f"line {line}" if line else f"row {row + 1}"
 
@@ -121,9 +66,41 @@ class DelimitedTable(TextTable):
         return text_schema(self._names), self._at(list(range(len(self._names))))
 
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
-        return self._at([self._names.index(name) for name in columns])
+        positions = {name: position for position, name in enumerate(self._names)}
+        return self._at([positions[name] for name in columns])
+
+    def first_rows(self, count: int) -> pa.Table:
+        rows = (cells for _, cells in self._rows())
+        whole = [cells for cells in islice(rows, count) if len(cells) == len(self._names)]
+        columns = {name: [row[at] for row in whole] for at, name in enumerate(self._names) if name}
+        return pa.table(columns, text_schema(list(columns)))
 
     def _at(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
+        self.empty_rows = start = 0
+        if not any(self._rows()):
+            return
+        last_cell = ""
+        for batch in map(self._without_filler, self._parsed()):
+            if self._quoted:
+                self._refuse_swallowed_rows(batch, start)
+            last_cell = batch.columns[-1][-1].as_py() if len(batch) else last_cell
+            start += len(batch)
+            cells = batch.select(positions).columns
+            if self._spaced:
+                cells = [pc.utf8_trim(texts, " ") for texts in cells]
+            if self._has_hive_nulls:
+                cells = [pc.if_else(pc.equal(texts, HIVE_NULL), "", texts) for texts in cells]
+            yield pa.record_batch(cells, [self._names[at] for at in positions])
+        # pyarrow takes the rest of the file for one cell if a quote in the last column stays open.
+        if "\n" in last_cell:
+            for _ in self._rows(strict=True):
+                pass
+
+    def _parsed(self) -> Iterator[pa.RecordBatch]:
+        def skip_if_empty(row: pa.csv.InvalidRow) -> str:
+            self.empty_rows += 1
+            return "error" if row.text.strip(self.sep + " \t") else "skip"
+
         keys = [str(position) for position in range(len(self._header))]
         reading = pa.csv.ReadOptions(
             column_names=keys,
@@ -135,48 +112,45 @@ class DelimitedTable(TextTable):
         parsing = pa.csv.ParseOptions(
             delimiter=self.sep,
             quote_char='"' if self._quoted else False,
+            escape_char=self._escape or False,
             newlines_in_values=self._quoted,
-            invalid_row_handler=lambda row: "error" if row.text.strip(self.sep + " \t") else "skip",
+            ignore_empty_lines=False,
+            invalid_row_handler=skip_if_empty,
         )
         as_text = pa.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()))
-        if not any(self._is_row(*record) for record in self._records()):
-            return
-        last_cell = ""
         with self.file.stream() as stream:
             try:
-                for batch in pa.csv.open_csv(stream, reading, parsing, as_text):
-                    last_cell = batch[keys[-1]][-1].as_py() if len(batch) else last_cell
-                    cells = self._without_filler(batch).select(positions).columns
-                    if self._spaced:
-                        cells = [pc.utf8_trim(texts, " ") for texts in cells]
-                    yield pa.record_batch(cells, [self._names[at] for at in positions])
+                yield from pa.csv.open_csv(stream, reading, parsing, as_text)
             except pa.ArrowInvalid as error:
                 raise self._explain(str(error)) from None
-        # pyarrow takes the rest of the file for one cell if a quote in the last column stays open.
-        if "\n" in last_cell:
-            for _ in self._records(strict=True):
-                pass
 
     def _without_filler(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Drops a spreadsheet's empty rows, and the header repeated where files were joined."""
-        for filler in ([""] * len(self._header), self._header):
-            matches = np.ones(len(batch), bool)
-            for column, text in zip(batch.columns, filler, strict=True):
-                matches &= np.asarray(pc.equal(column, text))
-                if not matches.any():
-                    break
-            else:
-                batch = batch.filter(~matches)
-        return batch
+        filled = _without(batch, [""] * len(self._header))
+        self.empty_rows += len(batch) - len(filled)
+        return _without(filled, self._header)
 
-    def _records(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    def _refuse_swallowed_rows(self, batch: pa.RecordBatch, start: int) -> None:
+        if (row := swallowing_row(batch, self.sep)) is None:
+            return
+        last, cells = next(islice(self._rows(strict=True), start + row, None))
+        first = last - len(LINE_BREAK.findall(self.sep.join(cells)))
+        raise RecbenchError(
+            f"{self.path}, line {first}: a quote opens a cell that runs on to line {last}, though "
+            "the lines between look like rows of their own. Remove the quote, or put the cell in "
+            'quotes and write the quote in it as "".'
+        )
+
+    def _records(self, skip: int, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Each record and the line it ends on. Slow: for the header, and to explain a fault."""
         quoting = csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE
-        reader = csv.reader(self.file.lines(), delimiter=self.sep, quoting=quoting, strict=strict)  # type: ignore[arg-type]
-        line = 0
+        line, lines = skip, islice(self.file.lines(), skip, None)
+        reader = csv.reader(
+            lines, delimiter=self.sep, quoting=quoting, escapechar=self._escape, strict=strict
+        )  # type: ignore[arg-type]
         try:
             for cells in reader:
-                line = reader.line_num
+                line = skip + reader.line_num
                 if "".join(cells).strip():
                     yield line, cells
         except csv.Error:
@@ -185,29 +159,32 @@ class DelimitedTable(TextTable):
                 f'{csv.field_size_limit():,} characters. Write a quote in a quoted cell as "".'
             ) from None
 
-    def _is_row(self, line: int, cells: list[str]) -> bool:
-        return line > self._header_lines and cells != self._header
+    def _rows(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+        return (
+            record
+            for record in self._records(self._header_lines, strict)
+            if record[1] != self._header
+        )
 
     def _explain(self, complaint: str) -> RecbenchError:
         if "UTF8" in complaint:
             return self.file.not_text()
-        before = 0
-        for line, cells in self._records(strict=True):
-            if self._is_row(line, cells) and len(cells) != len(self._header):
+        before = self._header_lines
+        named = ", one for each name in --columns," if self._is_named else ""
+        for line, cells in self._rows(strict=True):
+            if len(cells) != len(self._header):
                 return RecbenchError(
                     f"{self.path}, line {before + 1 if _spans_lines(cells) else line}: expected "
-                    f"{len(self._header)} cells separated by {self.sep!r} and found {len(cells)}, "
-                    f"in {self.sep.join(cells)[:80]!r}. Mend or remove the line, put quotes around "
-                    "a cell that holds the separator, or name the separator with --sep."
+                    f"{len(self._header)} cells separated by {self.sep!r}{named} and found "
+                    f"{len(cells)}, in {self.sep.join(cells)[:80]!r}. Mend or remove the line, put "
+                    "quotes around a cell that holds the separator, or name the separator with "
+                    "--sep."
                 )
             before = line
         return RecbenchError(f"{self.path} cannot be read as a table: {complaint[:200]}")
 
     def _header_advice(self) -> str:
-        return (
-            " The first line must be the header, with no title or comment above it; "
-            "--sep names the separator."
-        )
+        return " --sep names the separator, and --columns the columns of a file without a header."
 
 
 class LibfmTable(TextTable):
@@ -245,9 +222,13 @@ class LibfmTable(TextTable):
             )
 
 
-def _separator(header: str) -> str:
-    unquoted = re.sub(r'"[^"]*"', "", header)
-    return "\t" if "\t" in unquoted else max(SEPARATORS, key=unquoted.count)
+def _without(batch: pa.RecordBatch, row: list[str]) -> pa.RecordBatch:
+    matches = np.ones(len(batch), bool)
+    for position, text in enumerate(row):
+        matches &= np.asarray(pc.equal(batch.column(position), text))
+        if not matches.any():
+            return batch
+    return batch.filter(~matches)
 
 
 def _spans_lines(cells: list[str]) -> bool:

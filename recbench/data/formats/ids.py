@@ -1,13 +1,19 @@
 """Ids across files: 7, 7.0 and 7.00 are one id, typed three ways, while 007 is another."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbench.data.formats.cells import factorize
+
+if TYPE_CHECKING:
+    from recbench.data.formats.text_table import TextTable
 
 DAY = r"\d{4}-\d\d-\d\d"
 # What a column's type adds to a value when it is written out, and what is left without it.
@@ -19,6 +25,13 @@ RESPELLINGS = (
     (rf"^({DAY})[ T](\d\d:\d\d:\d\d)(?:\.0+|(\.\d*[1-9])0*)?(?:Z| UTC|\+00:?00)?$", r"\1 \2\3"),
     (rf"^({DAY}) 00:00:00$", r"\1"),
 )
+# A whole number or a time and what its type adds to it, or a truth value.
+TYPED = re.compile(
+    rf"(?P<core>0|-?[1-9]\d*|{DAY}(?:.(?!00:00:00)\d\d:\d\d:\d\d)?)"
+    r"(?P<extra>(?:[ T.+Z][ T.:0+ZUC]*)?)"
+    r"|(?P<word>(?i:true|false))"
+)
+SAMPLE_ROWS = 200
 RESPELLABLE = "|".join(pattern for pattern, _ in RESPELLINGS)
 
 
@@ -70,5 +83,34 @@ def _hashed(texts: pa.Array) -> Any:
     return pd.Index(np.asarray(texts), dtype=object)
 
 
-def align_ids(*tables: Any) -> None:
-    """Make tables that are read as one, such as training and test rows, spell their ids alike."""
+def align_ids(*tables: "TextTable") -> None:
+    """Make tables that are read as one, such as training and test rows, spell their ids alike.
+
+    They also come to agree on whether a non-click is 0 or -1.
+    """
+    if len(tables) < 2:
+        return
+    mixed = mixed_columns(table.first_rows(SAMPLE_ROWS) for table in tables)
+    for table in tables:
+        table.plain |= {name for name in table.written(table.columns) if name.casefold() in mixed}
+        table.conventions.non_clicks = tables[0].conventions.non_clicks
+
+
+def mixed_columns(samples: Iterable[pa.Table]) -> set[str]:
+    """The columns, in lower case, that the samples of several files type in different ways.
+
+    Left out is a column in which one file has both 1 and 1.0: there they are two ids.
+    """
+    styles: dict[str, set[frozenset[str]]] = defaultdict(set)
+    two_ids = set()
+    for sample in samples:
+        for name, cells in sample.to_pydict().items():
+            typed = [match for text in set(cells) if (match := TYPED.fullmatch(text))]
+            style = frozenset(match["extra"] or match["word"] or "" for match in typed)
+            if style:
+                styles[name.casefold()].add(style)
+            if len(style) > 1 and len({match["core"] or match[0].lower() for match in typed}) < len(
+                typed
+            ):
+                two_ids.add(name.casefold())
+    return {name for name, found in styles.items() if len(found) > 1} - two_ids

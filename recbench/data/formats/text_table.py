@@ -4,14 +4,19 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recbench.data.formats.cells import CellError, parse_labels, parse_numbers, parse_times
+from recbench.data.formats.conventions import Conventions
+from recbench.data.formats.ids import plain_ids
 from recbench.errors import RecbenchError
 
 MOST_COLUMNS_LISTED = 60
@@ -33,11 +38,15 @@ class TextTable(ABC):
         """Those of `lists` that hold floats, such as an embedding, rather than ids."""
         self.empty_rows = 0
         """How many rows without any value the last pass over the table dropped."""
+        self.plain: set[str] = set()
+        """The columns whose ids `align_ids` wants in their plain spelling."""
+        self.conventions = Conventions(self._whole_column)
         for name, count in Counter(columns).items():
             if count > 1:
                 raise RecbenchError(
                     f"{path} has {count} columns named {name!r}. Its first line must be a header "
-                    "that gives each column a name of its own."
+                    "that gives each column a name of its own; --columns names the columns of a "
+                    "file without one."
                 )
 
     @abstractmethod
@@ -55,19 +64,47 @@ class TextTable(ABC):
         """Every column, nameless ones too, under the file's own names and in its own types."""
 
     def exploded(self, *columns: str, keep_empty: bool = False) -> "TextTable":
-        """This table with a row for each element of the lists among `columns`."""
-        return self
+        """These columns, with a row for each element of the lists among them.
+
+        Lists in one row are paired off. With `keep_empty`, an empty list gives an empty cell.
+        """
+        from recbench.data.formats.exploded import ExplodedTable
+
+        self.require(*columns)
+        has_lists = any(name in self.lists for name in columns)
+        return ExplodedTable(self, list(dict.fromkeys(columns)), keep_empty) if has_lists else self
+
+    def _list_batches(self, columns: list[str], lists: dict[str, str]) -> Iterator[pa.RecordBatch]:
+        """As `_batches`, but the columns in `lists` hold lists of text."""
+        for batch in self._batches(columns):
+            yield pa.record_batch(
+                {
+                    name: split_cells(batch[name], lists[name]) if name in lists else batch[name]
+                    for name in columns
+                }
+            )
+
+    def first_rows(self, count: int) -> pa.Table:
+        """A quick sample, under the file's own column names."""
+        names = self.written(self.columns)
+        return pa.Table.from_batches(islice(self._batches(names), 1), text_schema(names))[:count]
+
+    def written(self, columns: Iterable[str]) -> list[str]:
+        """The file's own names for these columns, which `respell` may have changed."""
+        return [self._as_written.get(name, name) for name in columns]
 
     def respell(self, *names: str) -> None:
         """Let a column go by one of these names if the header differs from it only in case."""
-        for name in names:
+        for name in sorted(set(names) - set(self.columns)):
             alike = [column for column in self.columns if column.casefold() == name.casefold()]
             if len(alike) != 1 or alike[0] in names or alike[0] in self._as_written:
                 continue
-            written = self._as_written[name] = alike[0]
-            self.columns = [name if column == written else column for column in self.columns]
-            self.lists = {name if key == written else key: sep for key, sep in self.lists.items()}
-            self.numeric = {name if column == written else column for column in self.numeric}
+            self._as_written[name] = alike[0]
+            renamed = {column: column for column in self.columns} | {alike[0]: name}
+            self.columns = list(renamed.values())
+            self.lists = {renamed[column]: sep for column, sep in self.lists.items()}
+            self.numeric = {renamed[column] for column in self.numeric}
+            self.float_lists = {renamed[column] for column in self.float_lists}
 
     def require(self, *names: str) -> None:
         self.respell(*names)
@@ -76,12 +113,22 @@ class TextTable(ABC):
     def columns_found(self) -> str:
         return f"Columns found: {listed(self.columns)}.{self._header_advice()}"
 
-    def batches(self, columns: Iterable[str] | None = None) -> Iterator[pa.RecordBatch]:
-        """The rows in file order. No batch is empty."""
+    def batches(
+        self, columns: Iterable[str] | None = None, as_lists: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """The rows in file order. No batch is empty. A list is a|b|c, unless read `as_lists`."""
         wanted = list(dict.fromkeys(self.columns if columns is None else columns))
         self.require(*wanted)
-        batches = self._batches([self._as_written.get(name, name) for name in wanted])
-        return (batch.rename_columns(wanted) for batch in batches if len(batch))
+        written = self.written(wanted)
+        lists = dict(zip(self.written(self.lists), self.lists.values(), strict=True))
+        batches = self._list_batches(written, lists) if as_lists else self._batches(written)
+        return (self._aligned(batch).rename_columns(wanted) for batch in batches if len(batch))
+
+    def _aligned(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        for position, name in enumerate(batch.schema.names if self.plain else []):
+            if name in self.plain and batch[position].type == pa.string():
+                batch = batch.set_column(position, name, plain_ids(batch[position]))
+        return batch
 
     def numbered(
         self, columns: Iterable[str] | None = None
@@ -112,11 +159,20 @@ class TextTable(ABC):
 
     @contextmanager
     def locating(self, start: int = 0) -> Iterator[None]:
-        """Name the file and line of a bad value in the batch that begins at row `start`."""
+        """For parsing cells of the batch that begins at row `start`.
+
+        They are read by this table's conventions, and a bad one's error names its file and line.
+        """
         try:
-            yield
+            with self.conventions.applied():
+                yield
         except CellError as error:
             raise RecbenchError(f"{self.path}, {self.place(start + error.row)}: {error}") from None
+
+    def _whole_column(self, name: str) -> Iterator[pa.Array]:
+        # A copy, since a pass over this table is under way and is counting its empty rows.
+        batches = copy(self).batches([name]) if name in self.columns else ()
+        return (batch[name] for batch in batches)
 
     def _header_advice(self) -> str:
         return ""
@@ -126,9 +182,14 @@ def text_schema(names: list[str]) -> pa.Schema:
     return pa.schema([(name, pa.string()) for name in names])
 
 
+def split_cells(texts: pa.Array, separator: str) -> pa.Array:
+    return pc.split_pattern(pc.if_else(pc.equal(texts, ""), None, texts), separator)
+
+
 def require_columns(names: Iterable[str], found: list[str], owner: str, advice: str = "") -> None:
+    present = set(found)
     for name in names:
-        if name not in found:
+        if name not in present:
             folded = {column.casefold(): column for column in found}
             nearest = get_close_matches(name.casefold(), folded, n=1)
             hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
