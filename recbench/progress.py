@@ -18,6 +18,8 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from recbench.errors import printable
+
 T = TypeVar("T")
 
 SECONDS_BETWEEN_LOG_LINES = 30
@@ -72,11 +74,12 @@ def showing(enabled: bool = True) -> Iterator[None]:
 
 def notice(message: str) -> None:
     if _display is not None:
-        _display.console.print(message, soft_wrap=True)
+        _display.console.print(printable(message), soft_wrap=True)
 
 
 def warn(message: str) -> None:
     """A notice that `--quiet` does not hide."""
+    message = printable(message)
     if _display is None:
         print(f"Warning: {message}", file=sys.stderr)
     else:
@@ -91,7 +94,7 @@ def task(description: str, total: float | None = None) -> Iterator[Callable[[flo
         yield lambda amount: None
         return
     display.start()
-    task_id = display.add_task(description, total=total)
+    task_id = display.add_task(printable(description), total=total)
     try:
         yield lambda amount: display.advance(task_id, amount)
     finally:

@@ -1,9 +1,11 @@
 """The content-keyed cache: folders that are built once, under a lock, and checked on every use."""
 
+import atexit
 import hashlib
 import json
 import os
 import shutil
+import tempfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +14,8 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from recbench import progress
-from recbench.store.files import digest, write_text
+from recbench.errors import RecbenchError
+from recbench.store.files import digest, expand_home, require_writable, write_text
 
 MANIFEST = "manifest.json"
 # Larger files are trusted while their size and modification time stand, to keep start-up short.
@@ -20,12 +23,36 @@ LARGEST_ALWAYS_READ = 256 * 2**20
 
 
 def root() -> Path:
-    return Path(os.environ.get("RECBENCH_CACHE") or user_cache_path("recbench")).expanduser()
+    """Absolute, since pyarrow takes a relative path with a colon for a URI."""
+    if not os.environ.get("RECBENCH_CACHE"):
+        usual = user_cache_path("recbench")
+        if usual.is_absolute() and _is_writable(usual):
+            return usual
+        progress.warn(
+            f"The cache {usual} cannot be written, so this command uses a temporary one. "
+            "Set RECBENCH_CACHE to a folder, to keep downloads and trained models."
+        )
+        os.environ["RECBENCH_CACHE"] = _temporary_folder()  # local workers inherit it
+    return expand_home(os.environ["RECBENCH_CACHE"]).absolute()
 
 
 def lock(kind: str, key: str) -> FileLock:
-    (root() / kind).mkdir(parents=True, exist_ok=True)
-    return FileLock(root() / kind / f"{key}.lock")
+    folder = root() / kind
+    require_writable(folder, f"The cache {root()}", "Set RECBENCH_CACHE to another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / f"{key}.lock")
+
+
+def give_numba_a_folder(usual: Path) -> None:
+    """Numba needs a folder for compiled kernels, and a read-only install offers it none."""
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    if (chosen and _is_writable(Path(chosen))) or _is_writable(usual):
+        return
+    from numba.core.config import reload_config
+
+    folder = root() / "kernels"
+    os.environ["NUMBA_CACHE_DIR"] = str(folder) if _is_writable(folder) else _temporary_folder()
+    reload_config()
 
 
 def entry(kind: str, key: str, build: Callable[[Path], None]) -> Path:
@@ -64,6 +91,20 @@ def file_digest(path: Path) -> str:
     key = digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     folder = entry("digests", key, lambda scratch: write_text(scratch / "sha256", read()))
     return (folder / "sha256").read_text()
+
+
+def _is_writable(folder: Path) -> bool:
+    try:
+        require_writable(folder, str(folder))
+    except RecbenchError:
+        return False
+    return True
+
+
+def _temporary_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="recbench-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def _stamp(path: Path) -> list[int]:

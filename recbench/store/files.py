@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.filesize import decimal
 
-from recbench.errors import RecbenchError
+from recbench.errors import RecbenchError, printable
 
 if TYPE_CHECKING:
     import numpy as np
@@ -26,6 +26,11 @@ def digest(*parts: Any) -> str:
 
 def array_digest(array: "np.ndarray") -> str:
     return hashlib.sha256(array.tobytes()).hexdigest()[:20]
+
+
+def expand_home(path: Path | str) -> Path:
+    """Unlike `Path.expanduser`, it lets a name such as `~$log.csv` stand."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def real(path: Path) -> Path:
@@ -64,7 +69,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode(errors="backslashreplace"))
+    write_bytes(path, printable(text).encode())
 
 
 def sync(path: Path) -> None:
@@ -87,7 +92,7 @@ def require_writable(folder: Path, subject: str, remedy: str = "Choose another -
     nearest = next(path for path in (real(folder), *real(folder).parents) if os.path.lexists(path))
     if nearest == real(folder) and nearest.is_file():
         raise RecbenchError(f"{subject} is a file. Name a folder.")
-    if folder.is_symlink() and not folder.exists():
+    if os.path.lexists(folder) and not folder.exists():
         raise RecbenchError(f"{subject} is a link to nothing. {remedy}")
     try:
         tempfile.TemporaryFile(dir=nearest).close()

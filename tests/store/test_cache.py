@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from recbench.errors import RecbenchError
 from recbench.store import cache
 from recbench.store.files import atomic, write_text
 
@@ -67,3 +68,34 @@ def test_a_large_files_digest_follows_its_content(tmp_path, monkeypatch):
         (tmp_path / "file").write_text(text)
         digests.append(cache.file_digest(tmp_path / "file"))
     assert digests[0] == digests[2] != digests[1]
+
+
+@pytest.fixture
+def unwritable(tmp_path):
+    """Nothing can be made under a file, even by root."""
+    (tmp_path / "file").touch()
+    return tmp_path / "file" / "folder"
+
+
+def test_without_a_home_a_temporary_cache_serves_numba_too(unwritable, monkeypatch, capsys):
+    reloads = []
+    monkeypatch.setattr("numba.core.config.reload_config", lambda: reloads.append(True))
+    monkeypatch.setattr(cache, "user_cache_path", lambda name: unwritable)
+    monkeypatch.setenv("RECBENCH_CACHE", "")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", "")
+    folder = cache.entry("things", "key", Builder())
+    cache.give_numba_a_folder(unwritable)
+    assert reloads and os.environ["NUMBA_CACHE_DIR"] == str(folder.parents[1] / "kernels")
+    assert capsys.readouterr().err.count("Set RECBENCH_CACHE") == 1
+
+
+def test_a_named_cache_that_cannot_be_written_is_refused(unwritable, monkeypatch):
+    monkeypatch.setenv("RECBENCH_CACHE", str(unwritable))
+    with pytest.raises(RecbenchError, match="RECBENCH_CACHE"):
+        cache.entry("things", "key", Builder())
+
+
+def test_a_relative_cache_is_made_absolute(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RECBENCH_CACHE", "cache-10:30")
+    assert cache.entry("things", "key", Builder()) == tmp_path / "cache-10:30/things/key"
