@@ -10,6 +10,7 @@ from recbench.errors import RecbenchError
 from recbench.splits.base import Splitter
 
 SPLIT_SEED = 0
+MOST_ROWS_RECOMPUTED = 2**20
 NAMES = {TEST: "test", VALID: "validation"}
 # Of the training rows left at that point, which makes 70/10/20 when both are taken.
 SHARES = {TEST: 0.2, VALID: 0.125}
@@ -41,14 +42,15 @@ class RowSplitter(Splitter[ClickTable, RowSplit]):
     def split(self, data: ClickTable) -> RowSplit:
         missing = _missing_parts(data)
         if missing:
-            key = type(self).__name__
-            (parts,) = data.kept("splits", key, len(data), lambda: [self._completed(data, missing)])
+            key, large = type(self).__name__, len(data) > MOST_ROWS_RECOMPUTED
+            (parts,) = data.kept("splits", key, lambda: [self._completed(data, missing)], large)
             taken = " and ".join(NAMES[part] for part in reversed(missing)).capitalize()
             whole = "all rows" if len(missing) == 2 else "the rows given for training"
             note = f"{taken} rows are {self.chosen} of {whole}."
         else:
             parts = data.given_parts
             note = "The split into training, validation and test rows came with the data."
+            note += " --time does not change it." if data.split_by_time else ""
         train, valid, test = (rows_where(parts == part) for part in (TRAIN, VALID, TEST))
         return RowSplit(train, valid, test, note)
 

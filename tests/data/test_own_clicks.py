@@ -1,3 +1,4 @@
+import re
 from collections import namedtuple
 
 import numpy as np
@@ -5,6 +6,8 @@ import pandas as pd
 import pytest
 
 from recbench import progress
+from recbench.data.clicks import doubts
+from recbench.data.clicks.bins import bin_edges, bin_numbers
 from recbench.data.clicks.encoder import Encoder
 from recbench.data.clicks.load import load_clicks
 from recbench.data.clicks.review import review
@@ -232,6 +235,154 @@ def test_a_kind_of_visitor_is_not_taken_for_a_user(tmp_path):
     frame = log().drop(columns="user").assign(visitor=["new", "returning"] * 200)
     table = load(saved(frame, tmp_path / "log.csv"), **OWN)
     assert table.user is None and table.users is None
+
+
+def test_parts_may_be_folders_of_files(tmp_path):
+    for seed, name in enumerate(["train", "validation", "test"]):
+        (tmp_path / name).mkdir()
+        for part in range(3 - seed):
+            saved(log(40, 3 * seed + part), tmp_path / name / f"part-{part}.csv")
+    assert sizes(load(tmp_path, **OWN)) == [120, 80, 40]
+
+
+def test_a_partitioned_folder_is_one_log(tmp_path):
+    frame = log().assign(site=np.arange(400) % 4)
+    frame.to_parquet(tmp_path / "clicks", partition_cols=["site"])
+    table = load(tmp_path / "clicks", **OWN)
+    assert sorted(zip(texts(table, "site"), texts(table, "user"), strict=True)) == sorted(
+        zip(frame.site.astype(str), frame.user, strict=True)
+    )
+
+
+def test_files_without_a_header_take_their_names_from_columns(file, tmp_path):
+    log().to_csv(tmp_path / "bare.csv", index=False, header=False)
+    table, rows = load(tmp_path / "bare.csv", **OWN, columns=tuple(log())), np.arange(400)
+    np.testing.assert_array_equal(table.codes(rows), load(file, **OWN).codes(rows))
+
+
+def test_a_skipped_file_is_named_and_can_be_given(tmp_path, capsys):
+    for seed, name in enumerate(["train.csv", "val.csv", "test.csv", "README.md"]):
+        saved(log(80, seed), tmp_path / name)
+    assert sizes(load(tmp_path, **OWN)) == [70, 10, 80]
+    assert f"Not read from {tmp_path}: 'val.csv'. " in capsys.readouterr().err
+    assert sizes(load(tmp_path, **OWN, valid=tmp_path / "val.csv")) == [80, 80, 80]
+    assert capsys.readouterr().err == ""
+    with pytest.raises(RecbenchError, match="--test does not apply"):
+        load(tmp_path, **OWN, test=tmp_path / "val.csv")
+
+
+def test_labels_may_not_mix_three_values_across_files(file, tmp_path):
+    test = saved(log(60, 1).assign(click=[-1, 1] * 30), tmp_path / "test.csv")
+    with pytest.raises(RecbenchError, match=r"test\.csv, line 2: .*'-1'"):
+        load(file, **OWN, test=test)
+
+
+def test_ids_are_the_same_however_each_file_typed_them(tmp_path):
+    frame = log().assign(user=np.arange(400) % 9)
+    test = saved(frame[:50].astype({"user": float}), tmp_path / "floats.csv")
+    assert load(saved(frame, tmp_path / "log.csv"), **OWN, test=test).field("user").size == 9
+
+
+@pytest.mark.parametrize("sample_rows", [30, 1000])
+def test_mostly_unseen_values_are_shown_from_each_side(
+    file, tmp_path, capsys, monkeypatch, cold_cache, sample_rows
+):
+    """A small sample of the training rows lacks most users, who are known all the same."""
+    monkeypatch.setattr(doubts, "SAMPLE_ROWS", sample_rows)
+    reviewed(file, **OWN)
+    assert "never occur" not in capsys.readouterr().err
+    test = saved(log(20, 1).assign(user="U7", tags="X|Y|z"), tmp_path / "test.csv")
+    table = reviewed(file, **OWN, test=test)
+    user, tags = (line for line in capsys.readouterr().err.splitlines() if "never occur" in line)
+    assert "'user': 100% of its values in the test rows" in user and "have 'U7'" in user
+    known = re.search(r"training rows '(\d+)'", user)[1]
+    assert known in np.array(texts(table, "user"))[split(table).train]
+    assert "'tags': 67%" in tags
+
+
+def test_vectors_are_named_and_left_out(tmp_path, capsys):
+    vectors = np.random.default_rng(0).random((400, 4))
+    frame = log().assign(emb=list(vectors), ids=list((9 * vectors).round()))
+    frame.to_parquet(tmp_path / "log.parquet")
+    table = reviewed(tmp_path / "log.parquet", **OWN)
+    assert [field.name for field in table.fields] == ["user", "item_id", "price", "tags", "ids"]
+    assert "Column 'emb' holds vectors" in capsys.readouterr().err
+    reviewed(tmp_path / "log.parquet", **OWN | {"multi": ("tags", "emb")})
+    assert "Column 'emb' looks like vectors" in capsys.readouterr().err
+
+
+def test_long_lists_are_kept_whole_or_the_cut_is_said(tmp_path, capsys):
+    for length, width in [(300, 300), (1024, 1024), (1100, 1024)]:
+        tokens = [f"t{n}" for n in range(length)]
+        frame = log(30).assign(tags=["|".join(tokens), *["x"] * 29])
+        for _ in range(2):
+            table = load(saved(frame, tmp_path / "log.csv"), **OWN)
+            said = "first 1,024 values of a list, and some lists are longer: 'tags' (up to 1,100)"
+            assert (said in capsys.readouterr().err) == (length > width)
+        assert texts(table, "tags")[0] == "|".join(tokens[:width])
+
+
+def test_a_wide_file_is_described_in_a_few_lines(tmp_path, capsys):
+    values = np.random.default_rng(0).normal(size=(40, 200))
+    frame = pd.DataFrame(values).add_prefix("x").assign(click=[0, 1] * 20, user=[*range(8)] * 5)
+    reviewed(saved(frame, tmp_path / "wide.csv"), label="click")
+    shown = capsys.readouterr().err
+    assert len(shown.splitlines()) < 20
+    assert re.search("and 190 more +categories: 190", shown) and "the user" in shown
+    assert "'x0' looks like a quantity" in shown and "same goes for 199 more columns" in shown
+
+
+def test_recbole_rows_without_a_rating_are_left_out(tmp_path, capsys):
+    rows = [f"u{n}\t{n}\t{'' if n in (1, 7) else 1 + n % 5}\n" for n in range(30)]
+    header = "user_id:token\tprice:float\trating:float\n"
+    (tmp_path / "gaps.inter").write_text(header + "".join(rows))
+    kept = [n for n in range(30) if n not in (1, 7)]
+    for drop in [(), (), ("user_id",)]:
+        table = load(tmp_path / "gaps.inter", drop=drop)
+        assert "no rating: 2." in capsys.readouterr().err
+        assert numbers(table, "price").tolist() == kept
+        assert table.labels.tolist() == [n % 5 >= 3 for n in kept]
+        assert table.users.tolist() == list(range(28))
+    (tmp_path / "gaps.inter").write_text(header + "".join(rows) + "u1\t-\t5\n")
+    with pytest.raises(RecbenchError, match="line 32"):
+        load(tmp_path / "gaps.inter")
+
+
+def test_a_flag_on_a_column_that_is_left_out_is_said(tmp_path, capsys):
+    rows = "".join(f"u{n}\t{n % 2}\t{n % 5}\n" for n in range(30))
+    (tmp_path / "a.inter").write_text("user_id:token\tlabel:float\trating:float\n" + rows)
+    load(tmp_path / "a.inter", numeric=("rating",))
+    assert "--numeric does not apply to column 'rating'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("step", "offset"), [(1, 1.7e9), (1, -1.7e12), (1, 1.7e15), (2**-10, 1e6), (2**15, 1.7e9)]
+)
+def test_an_offset_changes_no_bin(tmp_path, monkeypatch, step, offset):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2000)
+    amounts = step * np.random.default_rng(0).integers(1, 60, 400).astype(float)
+    amounts[::9] = np.nan
+    ids = []
+    for shift in (0, offset):
+        table = load(saved(log().assign(price=amounts + shift), tmp_path / "log.csv"), **OWN)
+        rows = np.arange(400)
+        np.testing.assert_array_equal(table.numbers(table.field("price"), rows), amounts + shift)
+        ids.append(Encoder(table, split(table).train).encode(rows))
+    np.testing.assert_array_equal(*ids)
+    assert len(np.unique(ids[0][:, 2])) > 25
+
+
+def test_large_close_values_stay_apart_beside_a_zero():
+    seconds = np.append(np.zeros(100), 1.7e9 + np.arange(30))
+    assert len(np.unique(bin_numbers(seconds, bin_edges(seconds)))) == 31
+
+
+def test_ordinary_numbers_are_binned_in_single_precision():
+    prices = np.random.default_rng(0).lognormal(size=200_000)
+    expected = np.quantile(prices.astype(np.float32), np.arange(1, 32) / 32, method="higher")
+    np.testing.assert_array_equal(bin_edges(prices), expected, strict=True)
+    sums = np.array([0.1 + 0.2, 0.3, 0.5])
+    assert bin_numbers(sums, bin_edges(sums)).tolist() == [2, 2, 3]
 
 
 def test_libfm(tmp_path):

@@ -12,10 +12,10 @@ from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from recbench import progress
-from recbench.data.clicks.features import field_numbers, field_texts, split_tokens
+from recbench.data.clicks.bins import to_float32
+from recbench.data.clicks.features import field_numbers, field_texts, most_tokens, split_tokens
 from recbench.data.clicks.table import Encoded, Field
 from recbench.data.formats.cells import factorize
 from recbench.data.sources import ClickSource, Piece
@@ -24,7 +24,13 @@ from recbench.runtime import require_memory
 from recbench.store.files import require_disk
 
 MOST_ROWS = 2**31 - 1
-MOST_TOKENS = 64
+UNLABELLED = 255
+"""As a piece's label, it marks a row to leave out."""
+# Every row is stored as wide as the longest list, so a long table keeps fewer tokens of a cell.
+FEWEST_TOKENS, MOST_TOKENS, TOKEN_CELLS = 64, 1024, 2**26
+LARGE_COLUMN = 2**24  # bytes
+MANY_ROWS = 2**16
+VALUES = pa.schema({"value": pa.large_string()})
 MEMORY_PER_ROW = 48
 MEMORY_PER_VALUE = 40
 DISK_PER_CELL = 8  # the finished code, and its share of what is put aside
@@ -45,6 +51,9 @@ class _Shelf:
         start = self._file.seek(0, 2)
         self._places[key] = start, self._file.write(batch.serialize()), batch.schema
 
+    def type(self, key: tuple) -> pa.DataType:
+        return self._places[key][2].types[0]
+
     def get(self, key: tuple) -> pa.Array:
         start, size, schema = self._places[key]
         self._file.seek(start)
@@ -55,19 +64,18 @@ def build_arrays(source: ClickSource, name: str, folder: Path) -> None:
     _require_room(source, name, folder)
     with tempfile.TemporaryFile(dir=folder) as file:
         shelf = _Shelf(file)
-        sizes, per_row = _read(source, name, shelf)
+        sizes, per_row, unlabelled = _read(source, name, shelf)
         for key in list(per_row):
             per_row.pop(key).tofile(folder / f"{key}.bin")
-        fields: list[Field] = []
-        for field in progress.track(source.fields, "Merging values", len(source.fields)):
-            start = fields[-1].columns.stop if fields else 0
-            values_file = folder / f"values-{len(fields)}.parquet"
-            size, width = _merge(field, len(sizes), shelf, values_file)
-            fields.append(field.model_copy(update={"start": start, "size": size, "width": width}))
-        needed = 4 * sum(sizes) * fields[-1].columns.stop
+        fields, warnings = _write_values(source.fields, sizes, shelf, folder / "values.arrow")
+        unrounded = [f.name for f in fields if f.kind == "number" and _is_rounded(f, sizes, shelf)]
+        needed = sum(sizes) * (4 * fields[-1].columns.stop + 8 * len(unrounded))
         require_disk(folder, needed, f"Encoding {name}", MORE_DISK)
         _write_codes(fields, sizes, shelf, folder / "codes.bin")
-    encoded = Encoded(fields=fields, rows=sum(sizes))
+        _write_numbers(unrounded, len(sizes), shelf, folder / "numbers.bin")
+    if unlabelled:
+        warnings.append(f"Rows of {name} left out for having no rating: {unlabelled:,}.")
+    encoded = Encoded(fields=fields, rows=sum(sizes), unrounded=unrounded, warnings=warnings)
     (folder / "encoded.json").write_text(encoded.model_dump_json(), "utf-8")
 
 
@@ -80,58 +88,120 @@ def _require_room(source: ClickSource, name: str, folder: Path) -> None:
     require_disk(folder, rows * (DISK_PER_ROW + DISK_PER_CELL * len(source.fields)), job, MORE_DISK)
 
 
-def _read(source: ClickSource, name: str, shelf: _Shelf) -> tuple[list[int], dict[str, np.ndarray]]:
-    """Shelve the fields. Returns the size of each batch, and the arrays with one value a row."""
+def _read(
+    source: ClickSource, name: str, shelf: _Shelf
+) -> tuple[list[int], dict[str, np.ndarray], int]:
+    """Shelve the fields.
+
+    Returns the size of each batch, the arrays with one value a row, and how many rows had no label.
+    """
     sizes: list[int] = []
     per_row: dict[str, list[np.ndarray]] = defaultdict(list)
+    unlabelled = 0
     with progress.task(f"Reading {name}", source.estimated_rows) as advance:
         for piece in source.pieces():
+            advance(len(piece.labels))
+            kept = labelled_rows(piece)
+            labels = piece.labels[kept]
+            unlabelled += len(piece.labels) - len(labels)
+            if len(labels) == 0:
+                continue
             with piece.locating:
                 for field in source.fields:
-                    _shelve(field, piece, len(sizes), shelf)
-            sizes.append(len(piece.labels))
-            per_row["labels"].append(piece.labels.astype(np.uint8))
-            per_row["parts"].append(np.full(sizes[-1], piece.parts, np.uint8))
+                    _shelve(field, piece, kept, len(sizes), shelf)
+            sizes.append(len(labels))
+            per_row["labels"].append(labels.astype(np.uint8))
+            per_row["parts"].append(np.full(len(piece.labels), piece.parts, np.uint8)[kept])
             if piece.times is not None:
-                per_row["times"].append(piece.times.astype(np.float64))
+                per_row["times"].append(piece.times[kept].astype(np.float64))
             if piece.true_rates is not None:
-                per_row["true_rates"].append(piece.true_rates.astype(np.float32))
-            advance(sizes[-1])
+                per_row["true_rates"].append(piece.true_rates[kept].astype(np.float32))
     if not sizes:
-        raise RecbenchError(f"{name} has no rows.")
-    return sizes, {key: np.concatenate(per_row.pop(key)) for key in list(per_row)}
+        raise RecbenchError(f"{name} has no rows{' with a rating' if unlabelled else ''}.")
+    return sizes, {key: np.concatenate(per_row.pop(key)) for key in list(per_row)}, unlabelled
 
 
-def _shelve(field: Field, piece: Piece, batch: int, shelf: _Shelf) -> None:
+def labelled_rows(piece: Piece) -> slice | np.ndarray:
+    """An index for the piece's arrays. Usually it is a slice, which copies nothing."""
+    is_labelled = piece.labels != UNLABELLED
+    return slice(None) if is_labelled.all() else np.flatnonzero(is_labelled)
+
+
+def kept_texts(field: Field, piece: Piece, kept: slice | np.ndarray) -> pa.Array:
+    texts = field_texts(field, piece.columns)
+    return texts if isinstance(kept, slice) else texts.take(kept)
+
+
+def _shelve(
+    field: Field, piece: Piece, kept: slice | np.ndarray, batch: int, shelf: _Shelf
+) -> None:
     if field.kind == "number":
-        shelf.put((field.name, batch, "codes"), field_numbers(field, piece.columns).view(np.int32))
+        numbers = field_numbers(field, piece.columns)[kept]
+        rounded = to_float32(numbers)
+        is_exact = ((rounded == numbers) | np.isnan(rounded)).all()
+        shelf.put((field.name, batch, "codes"), rounded if is_exact else numbers)
         return
-    codes, distinct = factorize(field_texts(field, piece.columns))
+    codes, distinct = factorize(kept_texts(field, piece, kept))
     shelf.put((field.name, batch, "codes"), codes.astype(np.min_scalar_type(len(distinct))))
     shelf.put((field.name, batch, "texts"), distinct)
 
 
-def _merge(field: Field, batches: int, shelf: _Shelf, values_file: Path) -> tuple[int, int]:
-    """Shelve each batch's map from its own codes to the table's. Returns the size and width."""
-    values, width = pa.array([], pa.string()), 1
-    if field.kind != "number":
-        texts = pa.chunked_array([shelf.get((field.name, n, "texts")) for n in range(batches)])
-        job = f"Encoding the column {field.name!r}"
-        tokens_memory = 12 * texts.nbytes if field.kind == "tokens" else 0
-        require_memory(texts.nbytes + MEMORY_PER_VALUE * len(texts) + tokens_memory, job, SMALLER)
-        if texts.nbytes >= 2**31:
-            texts = texts.cast(pa.large_string())
-        codes, values = factorize(texts)
-        tokens = None
-        if field.kind == "tokens":
-            tokens, values = split_tokens(values, field.separator, MOST_TOKENS)
-            width = tokens.shape[1]
-        ends = np.cumsum([len(chunk) for chunk in texts.chunks])
-        for batch, own in enumerate(np.split(codes, ends[:-1])):
-            shelf.put((field.name, batch, "map"), own if tokens is None else tokens[own].ravel())
-    pq.write_table(pa.table({"value": values}), values_file, use_dictionary=False)
-    pa.default_memory_pool().release_unused()
-    return len(values), width
+def _is_rounded(field: Field, sizes: list[int], shelf: _Shelf) -> bool:
+    return any(shelf.type((field.name, n, "codes")) == pa.float64() for n in range(len(sizes)))
+
+
+def _write_values(
+    fields: list[Field], sizes: list[int], shelf: _Shelf, path: Path
+) -> tuple[list[Field], list[str]]:
+    """Returns the fields with their places and sizes, and a warning if any lists were cut."""
+    list_cells = sum(sizes) * sum(field.kind == "tokens" for field in fields)
+    most = int(np.clip(TOKEN_CELLS // max(1, list_cells), FEWEST_TOKENS, MOST_TOKENS))
+    placed: list[Field] = []
+    cut = []
+    with path.open("wb") as file, pa.ipc.new_file(file, VALUES) as writer:
+        for field in progress.track(fields, "Merging values", len(fields)):
+            values, longest = pa.array([], pa.string()), 1
+            if field.kind != "number":
+                values, longest = _merge(field, len(sizes), shelf, most)
+            if longest > most:
+                cut.append(f"{field.name!r} (up to {longest:,})")
+            start = placed[-1].columns.stop if placed else 0
+            place = {"start": start, "size": len(values), "width": min(longest, most)}
+            placed.append(field.model_copy(update=place))
+            writer.write(pa.record_batch([values.cast(pa.large_string())], VALUES))
+            del values
+            if sum(sizes) >= MANY_ROWS:
+                pa.default_memory_pool().release_unused()
+    warning = (
+        f"Training keeps the first {most:,} values of a list, and some lists are longer: "
+        f"{', '.join(cut)}. Put the values that matter first."
+    )
+    return placed, [warning] if cut else []
+
+
+def _merge(field: Field, batches: int, shelf: _Shelf, most: int) -> tuple[pa.Array, int]:
+    """Shelve each batch's map from its own codes to the table's.
+
+    Returns the field's values, and how many of them its longest cell holds.
+    """
+    texts = pa.chunked_array([shelf.get((field.name, n, "texts")) for n in range(batches)])
+    needed = texts.nbytes * (13 if field.kind == "tokens" else 1) + MEMORY_PER_VALUE * len(texts)
+    if needed > LARGE_COLUMN:
+        require_memory(needed, f"Encoding the column {field.name!r}", SMALLER)
+    if texts.nbytes >= 2**31:
+        texts = texts.cast(pa.large_string())
+    codes, values = factorize(texts)
+    tokens, longest = None, 1
+    if field.kind == "tokens":
+        cells = values
+        tokens, values = split_tokens(cells, field.separator, most)
+        longest = (
+            most_tokens(cells, field.separator) if tokens.shape[1] == most else tokens.shape[1]
+        )
+    ends = np.cumsum([len(chunk) for chunk in texts.chunks])
+    for batch, own in enumerate(np.split(codes, ends[:-1])):
+        shelf.put((field.name, batch, "map"), own if tokens is None else tokens[own].ravel())
+    return values, longest
 
 
 def _write_codes(fields: list[Field], sizes: list[int], shelf: _Shelf, path: Path) -> None:
@@ -141,8 +211,15 @@ def _write_codes(fields: list[Field], sizes: list[int], shelf: _Shelf, path: Pat
             for field in fields:
                 codes = shelf.get((field.name, batch, "codes")).to_numpy()
                 if field.kind == "number":
-                    matrix[:, field.start] = codes
+                    matrix[:, field.start] = to_float32(codes).view(np.int32)
                 else:
                     mapping = shelf.get((field.name, batch, "map")).to_numpy()
                     matrix[:, field.columns] = mapping.reshape(-1, field.width).take(codes, axis=0)
             file.write(matrix.data)
+
+
+def _write_numbers(names: list[str], batches: int, shelf: _Shelf, path: Path) -> None:
+    with path.open("wb") as file:
+        for name in names:
+            for batch in range(batches):
+                file.write(np.asarray(shelf.get((name, batch, "codes")), np.float64).data)

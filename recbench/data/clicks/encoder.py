@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from recbench import progress
+from recbench.data.clicks.bins import QUANTILE_BINS as QUANTILE_BINS
+from recbench.data.clicks.bins import bin_edges, bin_numbers
 from recbench.data.clicks.table import CHUNK_ROWS, PADDING, ClickTable, Field, chunked
 from recbench.store.files import array_digest, digest
 
-QUANTILE_BINS = 32
 QUANTILE_SAMPLE = 2**20
 SHUFFLE_BLOCK = 1024
 LARGEST_KEPT_IN_MEMORY = 2**25  # ids
@@ -36,32 +37,29 @@ class Layout:
         return self.offsets[-1]
 
 
-def bin_numbers(numbers: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """A field's own ids for numbers: 1 is missing, and the quantile bins start at 2."""
-    return np.where(np.isnan(numbers), 1, 2 + np.searchsorted(edges, numbers, side="right"))
-
-
 class Encoder:
     """Ids are numbered by first appearance in `rows`, so other rows leave no trace in them."""
 
     def __init__(self, table: ClickTable, rows: np.ndarray) -> None:
         self.table, self._rows = table, rows
-        self.key = digest(table.info.fingerprint, array_digest(rows))
+        self.key = digest(table.info.fingerprint, table.arrays.name, array_digest(rows))
 
     @cached_property
     def edges(self) -> dict[str, np.ndarray]:
-        """The bin edges of each numeric field."""
+        """The bin edges of each numeric field, in the precision to compare its numbers in."""
         numeric = [field for field in self.table.fields if field.kind == "number"]
         if not numeric:
             return {}
-        sample = self.table.codes(self._rows[:: 1 + len(self._rows) // QUANTILE_SAMPLE])
-        return {field.name: _edges(sample[:, field.start].view(np.float32)) for field in numeric}
+        sample = self._rows[:: 1 + len(self._rows) // QUANTILE_SAMPLE]
+        codes = self.table.codes(sample)
+        return {f.name: bin_edges(self.table.numbers(f, sample, codes)) for f in numeric}
 
     @cached_property
     def vocabularies(self) -> dict[str, np.ndarray]:
         """For each text field, the code of the value that has id 1, id 2 and so on."""
         names = [field.name for field in self.table.fields if field.kind != "number"]
-        found = self.table.kept("vocabularies", self.key, len(self._rows), self._find_vocabularies)
+        large = _is_large(self.table, self._rows)
+        found = self.table.kept("vocabularies", self.key, self._find_vocabularies, large)
         return dict(zip(names, found, strict=True))
 
     def _find_vocabularies(self) -> list[np.ndarray]:
@@ -69,7 +67,7 @@ class Encoder:
         # The extra last entry stands for PADDING, which is never new.
         unseen = {field.name: np.arange(field.size + 1) < field.size for field in fields}
         found: dict[str, list[np.ndarray]] = {field.name: [] for field in fields}
-        pieces = chunked(self._rows)
+        pieces = self.table.chunks(self._rows)
         for rows in progress.track(pieces, "Building vocabularies", len(pieces)):
             codes = self.table.codes(rows)
             for field in fields:
@@ -91,8 +89,10 @@ class Encoder:
         numbers = {}
         for field, offset in zip(self.table.fields, self.layout.offsets, strict=False):
             if field.kind == "number":
-                values = codes[:, field.start].view(np.float32)
-                numbers[field.start] = offset + bin_numbers(values, self.edges[field.name])
+                edges, values = self.edges[field.name], codes[:, field.start].view(np.float32)
+                if edges.dtype == np.float64:
+                    values = self.table.numbers(field, rows, codes)
+                numbers[field.start] = offset + bin_numbers(values, edges)
                 codes[:, field.start] = PADDING
         codes += starts
         ids = lookup.take(codes)
@@ -141,7 +141,8 @@ class Rows:
     @cached_property
     def counts(self) -> np.ndarray:
         """How often each id occurs in these rows."""
-        return self.encoder.table.kept("counts", self.key, len(self), self._count)[0]
+        table = self.encoder.table
+        return table.kept("counts", self.key, self._count, _is_large(table, self.index))[0]
 
     def _count(self) -> list[np.ndarray]:
         counts = np.zeros(self.encoder.layout.size + 1, np.int64)
@@ -178,17 +179,3 @@ class Rows:
 
 def _is_large(table: ClickTable, rows: np.ndarray) -> bool:
     return len(rows) * table.width > LARGEST_KEPT_IN_MEMORY
-
-
-def _edges(numbers: np.ndarray) -> np.ndarray:
-    present = numbers[~np.isnan(numbers)]
-    if len(present) == 0:
-        return present
-    distinct = np.unique(present)
-    if len(distinct) <= QUANTILE_BINS:
-        return distinct[1:]
-    levels = np.arange(1, QUANTILE_BINS) / QUANTILE_BINS
-    edges = np.unique(np.quantile(present, levels, method="higher"))
-    # A value so common that it fills bins, such as 0, is kept apart from the next one up.
-    edges[0] = max(edges[0], distinct[1])
-    return np.unique(edges)

@@ -11,10 +11,12 @@ import pyarrow.compute as pc
 
 from recbench.data.clicks.table import PADDING, Field
 from recbench.data.formats.cells import factorize, parse_numbers, refuse_any
+from recbench.data.formats.ids import IdIndex
 from recbench.data.formats.text_table import Batch
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-FLOAT32_MAX = float(np.finfo(np.float32).max)
+FRACTION = r"^[+-]?\d*\.\d*[1-9]\d*([eE][+-]?\d+)?$"
+FEWEST_MEASUREMENTS = 20
 
 
 def field_texts(field: Field, batch: Batch) -> pa.Array:
@@ -23,8 +25,7 @@ def field_texts(field: Field, batch: Batch) -> pa.Array:
 
 
 def field_numbers(field: Field, batch: Batch) -> np.ndarray:
-    numbers = parse_numbers(field_texts(field, batch), field.source)
-    return numbers.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
+    return parse_numbers(field_texts(field, batch), field.source)
 
 
 def split_tokens(cells: pa.Array, separator: str, most: int) -> tuple[np.ndarray, pa.Array]:
@@ -32,20 +33,40 @@ def split_tokens(cells: pa.Array, separator: str, most: int) -> tuple[np.ndarray
 
     A cell without tokens has one, the empty text.
     """
+    tokens, owners = _tokens(cells, separator)
+    counts = np.bincount(owners, minlength=len(cells))
+    places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+    fits = places < most
+    codes, distinct = factorize(tokens.filter(fits))
+    matrix = np.full((len(cells), min(counts.max(initial=1), most)), PADDING, np.int32)
+    matrix[owners[fits], places[fits]] = codes
+    return matrix, distinct
+
+
+def most_tokens(cells: pa.Array, separator: str) -> int:
+    return int(np.bincount(_tokens(cells, separator)[1]).max())
+
+
+def holds_vectors(cells: pa.Array, separator: str) -> bool:
+    """Whether the first lists hold measurements: many numbers with fractions, unlike ids."""
+    tokens = pc.unique(_tokens(cells.filter(pc.not_equal(cells, ""))[:100], separator)[0])
+    return are_measurements(tokens)
+
+
+def are_measurements(distinct: pa.Array) -> bool:
+    fractions = pc.sum(pc.match_substring_regex(distinct, FRACTION), min_count=0).as_py()
+    return fractions > max(FEWEST_MEASUREMENTS, len(distinct) / 2)
+
+
+def _tokens(cells: pa.Array, separator: str) -> tuple[pa.Array, np.ndarray]:
+    """Every token, and the position of its cell."""
     lists = pc.split_pattern(cells, separator)
     tokens = pc.utf8_trim_whitespace(lists.flatten())
     owners = np.asarray(pc.list_parent_indices(lists))
     keep = np.array(pc.not_equal(tokens, ""))
     bare = np.bincount(owners[keep], minlength=len(cells)) == 0
     keep[np.asarray(lists.offsets)[:-1][bare]] = True
-    owners = owners[keep]
-    counts = np.bincount(owners, minlength=len(cells))
-    places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-    fits = places < most
-    codes, distinct = factorize(tokens.filter(keep).filter(fits))
-    matrix = np.full((len(cells), min(counts.max(initial=1), most)), PADDING, np.int32)
-    matrix[owners[fits], places[fits]] = codes
-    return matrix, distinct
+    return tokens.filter(keep), owners[keep]
 
 
 class TextIndex:
@@ -74,7 +95,7 @@ class Lookup:
     def __init__(self, side: pa.Table, key: str) -> None:
         codes, keys = factorize(side[key])
         first_rows = np.unique(codes, return_index=True)[1]
-        self._index = TextIndex(keys)
+        self._index = IdIndex(keys)
         self._side = side.drop_columns(key).take(first_rows)
 
     def extend(self, batch: pa.RecordBatch, key: str) -> pa.RecordBatch:

@@ -21,7 +21,7 @@ from recbench.version import VERSION
 
 KNOWN_COLUMNS = "{} is a data set whose columns are known"
 # Raised whenever the cached files change in form or meaning.
-CACHE_FORMAT = 2
+CACHE_FORMAT = 3
 
 
 def load_clicks(spec: DataSpec) -> ClickTable:
@@ -37,7 +37,7 @@ def load_clicks(spec: DataSpec) -> ClickTable:
     fields = [field.model_dump() for field in source.fields]
     arrays = cache.entry(
         "clicks",
-        digest(VERSION, CACHE_FORMAT, source.content, fields),
+        digest(VERSION, CACHE_FORMAT, source.content, fields, source.roles),
         lambda folder: build_arrays(source, found.name, folder),
     )
     fingerprint = digest(source.content, fields, source.item, source.split_by_time)
@@ -56,6 +56,8 @@ def load_clicks(spec: DataSpec) -> ClickTable:
     table = ClickTable(cache.entry("clicks", key, lambda new: _describe(meta, source, user, new)))
     if table.roles is None and table.info.caveat:
         progress.notice(f"Data: {found.name} ({table.info.caveat}).")
+    for warning in table.warnings:
+        progress.warn(warning)
     return table
 
 
@@ -63,7 +65,7 @@ def _source(found: Located, spec: DataSpec) -> tuple[ClickSource, Field | None]:
     """The rows, and the column of users, which need not be one of their fields."""
     if found.dataset is not None:
         source = found.read("clicks")
-    elif spec.label is None and avazu.is_kaggle_file(found.path, spec.sep, spec.encoding):
+    elif spec.label is None and avazu.is_kaggle_file(found.path, spec):
         source = avazu.kaggle_clicks(found.path)
     else:
         return own_clicks(found.path, spec)

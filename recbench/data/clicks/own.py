@@ -7,12 +7,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from recbench.data.clicks.features import Lookup
-from recbench.data.clicks.table import TEST, TRAIN, VALID, Field
+from recbench import progress
+from recbench.data.clicks.build import UNLABELLED
+from recbench.data.clicks.features import Lookup, holds_vectors
+from recbench.data.clicks.parts import part_files, warn_of_skipped
+from recbench.data.clicks.table import TRAIN, Field
 from recbench.data.clicks.users import user_field
 from recbench.data.formats import recbole
 from recbench.data.formats.delimited import LibfmTable
-from recbench.data.formats.files import open_table, refuse_text_flags
+from recbench.data.formats.files import open_with, reading_options, refuse_text_flags
+from recbench.data.formats.ids import align_ids
 from recbench.data.formats.text_table import TextTable, require_columns
 from recbench.data.sources import LOWEST_LIKED_RATING, ClickSource, Piece, allow_flags, digests
 from recbench.data.spec import DataSpec
@@ -20,22 +24,18 @@ from recbench.errors import RecbenchError
 
 FLAGS = (
     *("label", "numeric", "multi", "drop", "time", "item", "user"),
-    *("valid", "test", "sep", "encoding"),
+    *("valid", "test", "columns", "sep", "encoding"),
 )
 ITEM_NAME = re.compile(r"(item|movie|product|ad|adgroup|song|article|video)[ _-]?(id)?", re.I)
-SPLIT_FILE = re.compile(
-    r"(?:.+\.)?(train|valid|validation|test)\.(csv|tsv|parquet|libfm|libsvm|inter)(\.gz|\.bz2|\.zst)?"
-)
-PARTS = {"train": TRAIN, "valid": VALID, "validation": VALID, "test": TEST}
-NO_TRAINING_FILE = "There is no training file, so the validation file is used for training."
 
 
 def own_clicks(path: Path, spec: DataSpec) -> tuple[ClickSource, Field | None]:
     """The rows, and the column of users, which need not be one of their fields."""
     allow_flags(spec, FLAGS, "it is for interaction logs")
-    files, notes = _files(path, spec)
-    tables = {part: open_table(file, spec.sep, spec.encoding) for part, file in files.items()}
+    files, notes = part_files(path, spec)
+    tables = {part: open_with(spec, file) for part, file in files.items()}
     refuse_text_flags(tables.values(), spec.sep, spec.encoding)
+    align_ids(*tables.values())
     main = tables[TRAIN]
     sides = recbole.side_tables(main, spec)
     named = [spec.label, spec.time, spec.item, spec.user, *spec.numeric, *spec.multi, *spec.drop]
@@ -50,6 +50,10 @@ def own_clicks(path: Path, spec: DataSpec) -> tuple[ClickSource, Field | None]:
     roles = {label: f"label: a click is {LOWEST_LIKED_RATING:g} or more" if rated else "label"}
     roles |= recbole.unusable_columns(owners, label) | dict.fromkeys(spec.drop, "left out")
     roles |= {time: "time"} if time else {}
+    _warn_of_idle_flags(roles, spec)
+    roles |= _vector_columns(main, {*roles, *spec.multi, *spec.numeric})
+    if files[TRAIN] != path:
+        warn_of_skipped(path, (table.path for table in (*tables.values(), *sides.values())))
     if isinstance(main, LibfmTable):
         allow_flags(
             spec, set(FLAGS) - {"numeric", "multi", "time"}, "libfm fixes each field's kind"
@@ -75,7 +79,8 @@ def own_clicks(path: Path, spec: DataSpec) -> tuple[ClickSource, Field | None]:
             start = None
             for start, batch in table.numbered(needed):
                 if rated:
-                    labels = table.numbers(batch, label, start, True) >= LOWEST_LIKED_RATING
+                    ratings = table.numbers(batch, label, start)
+                    labels = np.where(np.isnan(ratings), UNLABELLED, ratings >= LOWEST_LIKED_RATING)
                 else:
                     labels = table.labels(batch, label, start)
                 times = table.times(batch, time, start) if time else None
@@ -89,7 +94,7 @@ def own_clicks(path: Path, spec: DataSpec) -> tuple[ClickSource, Field | None]:
     if len({tuple(digest) for digest in content[: len(tables)]}) < len(tables):
         raise RecbenchError("Two of the training, validation and test files are the same.")
     source = ClickSource(
-        content=[content, list(tables), label, time, spec.sep, spec.encoding],
+        content=[content, list(tables), label, time, *reading_options(spec)],
         fields=fields,
         pieces=pieces,
         estimated_rows=sum(table.estimated_rows() for table in tables.values()),
@@ -101,35 +106,6 @@ def own_clicks(path: Path, spec: DataSpec) -> tuple[ClickSource, Field | None]:
         roles=roles,
     )
     return source, user
-
-
-def _files(path: Path, spec: DataSpec) -> tuple[dict[int, Path], list[str]]:
-    """The file of each part, and notes on them."""
-    files: dict[int, Path] = {}
-    for file in sorted(path.iterdir()) if path.is_dir() else []:
-        if match := SPLIT_FILE.fullmatch(file.name):
-            first = files.setdefault(PARTS[match[1]], file)
-            if first != file:
-                raise RecbenchError(
-                    f"{path} has both {first.name} and {file.name}. Name the files with "
-                    "--data FILE --valid FILE --test FILE."
-                )
-    if not files:
-        main = recbole.inter_file(path) or path
-        if main.is_dir() and not any(main.glob("*.parquet")):
-            raise RecbenchError(
-                f"{path} holds no click data that recbench knows: train.csv, valid.csv and "
-                "test.csv, or a RecBole .inter file. Name a file with --data FILE --label COL."
-            )
-        given = {TRAIN: main, VALID: spec.valid, TEST: spec.test}
-        return {part: file for part, file in given.items() if file}, []
-    allow_flags(spec, set(FLAGS) - {"valid", "test"}, f"{path} is a ready split")
-    notes = []
-    if TRAIN not in files:
-        if len(files) < 2:
-            raise RecbenchError(f"{path} has no training file, such as train.csv.")
-        files[TRAIN], notes = files.pop(VALID), [NO_TRAINING_FILE]
-    return dict(sorted(files.items())), notes
 
 
 def _label(table: TextTable, spec: DataSpec, is_split: bool) -> tuple[str, bool]:
@@ -156,6 +132,27 @@ def _refuse_two_roles(label: str, spec: DataSpec) -> None:
                 raise RecbenchError(f"Column {name!r} cannot be both {flags[name]} and {flag}.")
     if spec.user is not None and flags.get(spec.user, "--drop") != "--drop":
         raise RecbenchError(f"Column {spec.user!r} cannot be both {flags[spec.user]} and --user.")
+
+
+def _warn_of_idle_flags(roles: dict[str, str], spec: DataSpec) -> None:
+    for flag, names in (("--numeric", spec.numeric), ("--multi", spec.multi)):
+        for name in filter(roles.__contains__, names):
+            progress.warn(f"{flag} does not apply to column {name!r} ({roles[name]}).")
+
+
+def _vector_columns(table: TextTable, claimed: set[str]) -> dict[str, str]:
+    """Roles for the lists of measurements, judged by their first rows, that no flag names."""
+    roles = {}
+    for name in sorted(table.float_lists - claimed):
+        batch = next(table.batches([name]), None)
+        if batch is not None and holds_vectors(batch[name], table.lists[name]):
+            roles[name] = "left out: a list of numbers"
+            progress.warn(
+                f"Column {name!r} holds vectors, such as embeddings, and is left out. To use it, "
+                "give each element a column of its own and name those in --numeric. If its "
+                "numbers are ids, name it in --multi."
+            )
+    return roles
 
 
 def _field(name: str, table: TextTable, spec: DataSpec) -> Field:

@@ -1,28 +1,20 @@
 """Tells the user how their columns were understood, and which of them look wrong."""
 
 import json
-import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 
 from recbench import progress
-from recbench.data.clicks.build import MOST_TOKENS
+from recbench.data.clicks.doubts import doubts
 from recbench.data.clicks.table import ClickTable, Field
-from recbench.data.formats.cells import NUMBER, stray_spaces
 from recbench.errors import RecbenchError
 from recbench.store import cache
 from recbench.store.files import array_digest, digest
 
-SAMPLE_ROWS = 100_000
-FEWEST_ROWS = 20
-LEAK_ACCURACY = 0.98
-UNIQUE_SHARE = 0.95
-FEWEST_QUANTITIES = 12
-QUANTITY_NAME = re.compile(
-    r"(^|[\W_])(price|cost|amount|count|num|total|age|duration|seconds|days|score|bid)s?($|[\W_])"
-)
+MOST_COLUMNS_DESCRIBED = 50
+KINDS = {"category": "categories", "number": "numbers", "tokens": "multi-valued"}
 
 
 def review(
@@ -46,7 +38,7 @@ def review(
         progress.notice(line)
 
     def write(folder: Path) -> None:
-        (folder / "warnings.json").write_text(json.dumps(_doubts(table, train)))
+        (folder / "warnings.json").write_text(json.dumps(doubts(table, train, held_out)))
 
     key = digest(table.folder.name, [array_digest(rows) for rows in (train, *held_out.values())])
     for warning in json.loads((cache.entry("reviews", key, write) / "warnings.json").read_text()):
@@ -70,6 +62,8 @@ def _description(
     for role, name in (("item", table.item), ("user", table.user)):
         if name is not None:
             meanings[name] += f", the {role}"
+    if len(meanings) > MOST_COLUMNS_DESCRIBED:
+        meanings = _abridged(table, meanings)
     pad = max(map(len, meanings))
     *first, last = (f"{len(r):,} {name}" for name, r in ({"training": train} | held_out).items())
     counts = f"{', '.join(first)} and {last}" if first else last
@@ -81,18 +75,16 @@ def _description(
     ]
 
 
-def _doubts(table: ClickTable, rows: np.ndarray) -> list[str]:
-    """Warnings about columns, judged on a sample of the training rows."""
-    rows = rows[:: 1 + len(rows) // SAMPLE_ROWS]
-    if len(rows) < FEWEST_ROWS:
-        return []
-    # In short runs, as a sample spread over the file would otherwise map all of it at once.
-    codes = np.concatenate([table.codes(run) for run in np.array_split(rows, 16)])
-    found = {
-        field.name: _doubt(table, field, codes[:, field.columns], table.labels[rows])
-        for field in table.fields
-    }
-    return [f"Column {name!r} {doubt}" for name, doubt in found.items() if doubt]
+def _abridged(table: ClickTable, meanings: dict[str, str]) -> dict[str, str]:
+    """The columns with a role and the first few others, then a count of the rest by kind."""
+    kinds = {field.name: KINDS[field.kind] for field in table.fields}
+    plain = [name for name in meanings if name not in (table.item, table.user)]
+    others = [name for name in plain if name in kinds or meanings[name] == "left out"][10:]
+    counts = Counter(kinds.get(name, "left out") for name in others)
+    hidden = set(others)
+    shown = {name: meaning for name, meaning in meanings.items() if name not in hidden}
+    rest = ", ".join(f"{kind}: {count:,}" for kind, count in counts.items())
+    return shown | {f"and {len(others):,} more": rest}
 
 
 def _meaning(field: Field) -> str:
@@ -100,64 +92,5 @@ def _meaning(field: Field) -> str:
         return "number"
     values = f"{field.size:,} value{'s' * (field.size != 1)}"
     if field.kind == "tokens":
-        cut = " (any more are cut)" if field.width == MOST_TOKENS else ""
-        return f"multi-valued, {values}, up to {field.width} a row{cut}"
+        return f"multi-valued, {values}, up to {field.width:,} a row"
     return f"category, {values}"
-
-
-def _doubt(table: ClickTable, field: Field, codes: np.ndarray, labels: np.ndarray) -> str | None:
-    first = codes[:, 0].copy()
-    if _predicts(_ranges(first.view(np.float32)) if field.kind == "number" else first, labels):
-        return (
-            "all but gives the label away. If it is not known before the click, it leaks the "
-            "label: leave it out with --drop."
-        )
-    if field.kind == "number" or field.derive:
-        return None
-    if field.kind == "tokens":
-        single = (codes[:, 1:] < 0).all()
-        advice = f"has one value in every row. Separate values by {field.separator!r}."
-        return advice if single else None
-    distinct = np.unique(first)
-    values = table.values(field).take(distinct)
-    texts = pc.utf8_trim_whitespace(values[:1000])
-    unique = len(distinct) >= UNIQUE_SHARE * len(first) and field.size > len(table) / 2
-    if _is_quantity(field.name, [text for text in texts.to_pylist() if text]):
-        return (
-            "looks like a quantity, but is read as categories. If it is one, add it to --numeric."
-        )
-    if unique:
-        return (
-            "is unique per row, or nearly, so nothing can be learnt from it. Leave it out with "
-            "--drop, or name it in --numeric or --time."
-        )
-    return stray_spaces(values)
-
-
-def _ranges(numbers: np.ndarray) -> np.ndarray:
-    """Quantile ranges, in which NaN and each very common value stand alone."""
-    edges = np.unique(np.sort(numbers)[:: max(1, int(np.sqrt(len(numbers))) // 2)])
-    return np.searchsorted(edges, numbers, "left") + np.searchsorted(edges, numbers, "right")
-
-
-def _predicts(values: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether click rates by value, from half the rows, sort both classes of the other half."""
-    groups = np.unique(values, return_inverse=True)[1]
-    seen = np.random.default_rng(0).random(len(labels)) < 0.5
-    if any(len(np.unique(labels[half])) < 2 for half in (seen, ~seen)):
-        return False
-    excess = np.bincount(groups[seen], labels[seen] - labels[seen].mean(), groups.max() + 1)
-    guesses, truth = excess[groups[~seen]], labels[~seen] == 1
-    # A value that the first half lacks counts for one class throughout, whichever fits better.
-    return any(
-        (clicked[truth].mean() + (~clicked[~truth]).mean()) / 2 >= LEAK_ACCURACY
-        for clicked in (guesses > 0, guesses >= 0)
-    )
-
-
-def _is_quantity(name: str, texts: list[str]) -> bool:
-    numbers = [text for text in texts if re.match(NUMBER, text.replace(",", "."))]
-    if len(numbers) < max(FEWEST_QUANTITIES, 0.9 * len(texts)):
-        return False
-    fractional = any(re.search(r"[.,]\d*[1-9]", text) for text in numbers)
-    return fractional or bool(QUANTITY_NAME.search(name.lower()))

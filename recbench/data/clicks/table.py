@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from recbench.errors import unknown
@@ -19,8 +18,8 @@ from recbench.version import VERSION
 TRAIN, VALID, TEST = 0, 1, 2
 PADDING = -1
 CHUNK_ROWS = 2**19
+CHUNK_CELLS = 2**24
 NO_USER = -1
-MOST_ROWS_RECOMPUTED = 2**20
 
 
 class Field(BaseModel):
@@ -28,7 +27,7 @@ class Field(BaseModel):
 
     A category's code is the position of its text among the field's values. Tokens take `width`
     such codes, at least one, followed by PADDING. A number's code is its float32 bits, NaN if it
-    is missing.
+    is missing; `ClickTable.numbers` has it unrounded.
     """
 
     name: str
@@ -58,6 +57,10 @@ class Encoded(BaseModel):
 
     fields: list[Field]
     rows: int
+    unrounded: list[str]
+    """The numeric fields that float32 cannot hold. numbers.bin has them, one after another."""
+    warnings: list[str]
+    """What reading passed over. Shown each time the table is loaded."""
 
 
 class TableMeta(BaseModel):
@@ -86,7 +89,9 @@ class ClickTable:
         """The names of the columns that identify the item and the user, where known."""
         self.split_by_time = meta.split_by_time
         self.width = sum(field.width for field in self.fields)
+        self.warnings = encoded.warnings
         self._rows = encoded.rows
+        self._unrounded = {name: place for place, name in enumerate(encoded.unrounded)}
         self._places = {field.name: place for place, field in enumerate(self.fields)}
 
     def __len__(self) -> int:
@@ -140,25 +145,42 @@ class ClickTable:
 
     def values(self, field: Field) -> pa.Array:
         """The texts that a field's codes stand for."""
-        file = self.arrays / f"values-{self._places[field.name]}.parquet"
-        return pq.read_table(file)["value"].combine_chunks()
+        with (self.arrays / "values.arrow").open("rb") as file:
+            values = pa.ipc.open_file(file).get_batch(self._places[field.name])["value"]
+        return values.cast(pa.string()) if values.nbytes < 2**31 else values
 
     def codes(self, rows: np.ndarray) -> np.ndarray:
-        # Mapping anew for each call keeps resident memory flat however large the file is.
-        shape = (len(self), self.width)
-        mapped = np.memmap(self.arrays / "codes.bin", np.int32, "r", shape=shape)
-        return np.asarray(mapped).take(rows, axis=0)
+        return self._mapped("codes.bin", np.int32).reshape(-1, self.width).take(rows, axis=0)
 
-    def column(self, field: Field) -> np.ndarray:
-        """One field's codes for every row, as a matrix of `field.width` columns."""
-        pieces = chunked(np.arange(len(self), dtype=np.int32))
-        return np.concatenate([self.codes(rows)[:, field.columns].copy() for rows in pieces])
+    def numbers(
+        self, field: Field, rows: np.ndarray, codes: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A numeric field as it was read, in float64. Give the rows' `codes` if at hand."""
+        if field.name in self._unrounded:
+            stored = self._mapped("numbers.bin", np.float64).reshape(-1, len(self))
+            return stored[self._unrounded[field.name]].take(rows)
+        column = self.column(field, rows) if codes is None else codes[:, field.columns]
+        return column[:, 0].view(np.float32).astype(np.float64)
+
+    def column(self, field: Field, rows: np.ndarray | None = None) -> np.ndarray:
+        """One field's codes for these rows, or for all, as a matrix of `field.width` columns."""
+        rows = np.arange(len(self), dtype=np.int32) if rows is None else rows
+        return np.concatenate(
+            [
+                self._mapped("codes.bin", np.int32).reshape(-1, self.width)[chunk, field.columns]
+                for chunk in self.chunks(rows) or [rows]
+            ]
+        )
+
+    def chunks(self, rows: np.ndarray) -> list[np.ndarray]:
+        """These rows, in runs whose codes fit in memory however wide the table is."""
+        return chunked(rows, min(CHUNK_ROWS, 1 + CHUNK_CELLS // self.width))
 
     def kept(
-        self, kind: str, key: str, rows: int, compute: Callable[[], list[np.ndarray]]
+        self, kind: str, key: str, compute: Callable[[], list[np.ndarray]], large: bool
     ) -> list[np.ndarray]:
-        """What takes a pass over many rows is cached, so that a second run starts at once."""
-        if rows <= MOST_ROWS_RECOMPUTED:
+        """What takes a pass over `large` data is cached, so that a second run starts at once."""
+        if not large:
             return compute()
         folder = cache.entry(
             kind,
@@ -168,9 +190,12 @@ class ClickTable:
         with np.load(folder / "arrays.npz") as arrays:
             return list(arrays.values())
 
+    def _mapped(self, name: str, dtype: type) -> np.ndarray:
+        # Mapping anew for each call keeps resident memory flat however large the file is.
+        return np.asarray(np.memmap(self.arrays / name, dtype, "r"))
+
     def _optional(self, name: str, dtype: type) -> np.ndarray | None:
-        file = self.arrays / name
-        return np.memmap(file, dtype, "r") if file.exists() else None
+        return self._mapped(name, dtype) if (self.arrays / name).exists() else None
 
 
 def rows_where(mask: np.ndarray) -> np.ndarray:

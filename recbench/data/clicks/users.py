@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbench.data.clicks.features import field_texts
+from recbench.data.clicks.build import kept_texts, labelled_rows
 from recbench.data.clicks.table import NO_USER, ClickTable, Field
 from recbench.data.formats.text_table import require_columns
 from recbench.data.sources import ClickSource
@@ -32,8 +32,8 @@ def user_codes(user: Field, table: ClickTable, source: ClickSource) -> np.ndarra
         field = table.field(user.name)
         codes, ids = table.column(field)[:, 0], table.values(field)
     else:
-        batches = [pc.dictionary_encode(field_texts(user, p.columns)) for p in source.pieces()]
-        joined = pa.chunked_array(batches).combine_chunks()
+        batches = (kept_texts(user, piece, labelled_rows(piece)) for piece in source.pieces())
+        joined = pa.chunked_array(list(map(pc.dictionary_encode, batches))).combine_chunks()
         codes, ids = joined.indices.to_numpy(), joined.dictionary
     is_empty = np.asarray(pc.equal(pc.utf8_trim_whitespace(ids), ""))
     return np.where(is_empty[codes], NO_USER, codes).astype(np.int32)

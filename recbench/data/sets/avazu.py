@@ -6,9 +6,10 @@ from pathlib import Path
 from recbench.data.catalogue import DataSet
 from recbench.data.clicks.features import avazu_times
 from recbench.data.clicks.table import Field
-from recbench.data.formats.files import open_table
+from recbench.data.formats.files import open_table, open_with
 from recbench.data.sets import bars
 from recbench.data.sources import ClickSource, Piece, categories, digests
+from recbench.data.spec import DataSpec
 
 CATEGORIES = (
     *("C1", "banner_pos", "site_id", "site_domain", "site_category"),
@@ -26,8 +27,8 @@ def clicks(dataset: DataSet, folder: Path) -> ClickSource:
     return kaggle_clicks(next(filter(Path.is_file, files)), dataset.rows)
 
 
-def is_kaggle_file(path: Path, sep: str | None, encoding: str | None) -> bool:
-    return path.is_file() and open_table(path, sep, encoding).columns == HEADER
+def is_kaggle_file(path: Path, spec: DataSpec) -> bool:
+    return path.is_file() and not spec.columns and open_with(spec, path).columns == HEADER
 
 
 def kaggle_clicks(path: Path, full_rows: int = 0) -> ClickSource:
