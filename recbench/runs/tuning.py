@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,8 @@ class Trial(BaseModel):
     options: dict[str, Any]
     value: float | None
     error: str = ""
+    optuna: str = ""
+    """The version of Optuna that ran the trial. recbench 0.1.0 recorded none."""
 
 
 class Searches(BaseModel):
@@ -87,7 +90,8 @@ class Tuner:
         budget = budget if space else 1
         todo = range(len(trials), budget)
         for _ in progress.track(todo, f"Tuning {label}", len(todo)):
-            trials.append(self._try(label, _suggest(space, trials) if trials else {}))
+            trial = self._try(label, _suggest(space, trials) if trials else {})
+            trials.append(trial.model_copy(update={"optuna": version("optuna")}))
             self._store(key, trials)
         return trials[:budget]
 
@@ -140,7 +144,10 @@ def _suggest(space: dict[str, "BaseDistribution"], trials: list[Trial]) -> dict[
     """A function of the trials so far, so that a resumed search goes on as an unbroken one."""
     import optuna
 
-    sampler = optuna.samplers.TPESampler(seed=len(trials), n_startup_trials=RANDOM_TRIALS)
+    # Optuna 5 changed the defaults of the last two. With these, 4.9 and 5 give the same trials.
+    sampler = optuna.samplers.TPESampler(
+        seed=len(trials), n_startup_trials=RANDOM_TRIALS, multivariate=False, constant_liar=False
+    )
     study = optuna.create_study(direction="maximize", sampler=sampler)
     worst = min((trial.value for trial in trials if trial.value is not None), default=0.0)
     for trial in trials[1:]:

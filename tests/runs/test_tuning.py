@@ -1,4 +1,5 @@
 import json
+from importlib.metadata import version
 
 import pandas as pd
 import pytest
@@ -19,6 +20,7 @@ def test_the_printed_string_reproduces_the_best_value(cli, tmp_path):
     done = cli("tune", *flags, "--models", "ials:epochs=2,ease", "--trials", 3, "--out", "tune")
     searches = trials(tmp_path / "tune")
     assert [len(search) for search in searches] == [3, 3]
+    assert {trial["optuna"] for trial in searches[0]} == {version("optuna")}
     best = max(searches[0], key=lambda trial: trial["value"])
     assert best["label"] in done.out and best["label"].startswith("ials:epochs=2")
     cli("safer", *flags, "--models", best["label"], "--split", "validation", "--out", "check")
