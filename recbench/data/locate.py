@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 from recbench import progress
 from recbench.data.catalogue import CATALOGUE, DataSet
-from recbench.errors import RecbenchError, unknown
+from recbench.errors import RecbenchError, printable, unknown
 from recbench.store import cache
+from recbench.store.files import expand_home
 
 DEFAULT, FALLBACK = "ml-1m", "demo"
 USES = {"clicks": "click models", "log": "recommenders"}
@@ -37,7 +38,7 @@ def locate(source: str | None, use: Use) -> Located:
         _require_use(CATALOGUE[source], use)
         return Located(source, fetch(CATALOGUE[source]), CATALOGUE[source])
     path = _path(source)
-    name = Path(os.path.normpath(path.absolute())).name
+    name = printable(Path(os.path.normpath(path.absolute())).name)
     dataset = _recognise(path, name) if path.is_dir() else None
     if dataset is not None:
         _require_use(dataset, use)
@@ -46,7 +47,7 @@ def locate(source: str | None, use: Use) -> Located:
 
 def data_root() -> Path | None:
     root = os.environ.get("RECBENCH_DATA")
-    return Path(root).expanduser() if root else None
+    return expand_home(root) if root else None
 
 
 def places(name: str) -> list[Path]:
@@ -81,7 +82,8 @@ def fetch(dataset: DataSet) -> Path:
             try:
                 download(dataset, folders[-1])
             except RecbenchError as error:
-                raise RecbenchError(f"{error} Try again, or fetch it yourself. {where}") from None
+                remedy = "Try again, name a mirror in RECBENCH_MIRROR, or fetch it yourself."
+                raise RecbenchError(f"{error} {remedy} {where}") from None
     return folders[-1]
 
 
@@ -107,7 +109,7 @@ def _path(source: str) -> Path:
     if not source.strip():
         raise RecbenchError("--data is empty. Give a data set's name, a file or a folder.")
     root = data_root()
-    for path in [Path(source).expanduser(), *([root / source] if root else [])]:
+    for path in [expand_home(source), *([root / source] if root else [])]:
         if path.exists():
             return path
     if Path(source).suffix or Path(source).name != source:

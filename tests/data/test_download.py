@@ -3,13 +3,35 @@ import threading
 import zipfile
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 
+from recbench.data import download
 from recbench.data.catalogue import CATALOGUE, DataSet, Download
+from recbench.data.locate import locate
 
 CONTENT = b"label,a\n1,x\n"
 MD5 = hashlib.md5(CONTENT).hexdigest()
+
+
+class Unreliable(SimpleHTTPRequestHandler):
+    """Plays the server's next fault: a status, "cut" after half the bytes, or "no ranges"."""
+
+    def do_GET(self):
+        fault = self.server.faults.pop(0) if self.server.faults else None
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        self.server.starts.append(start)
+        file = Path(self.translate_path(self.path))
+        if isinstance(fault, int) or not file.is_file():
+            return self.send_error(fault or 404)
+        start = 0 if fault == "no ranges" else start
+        if not (body := file.read_bytes()[start:]):
+            return self.send_error(416)
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        return self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
 
 
 @pytest.fixture
@@ -22,7 +44,11 @@ def publish(tmp_path, cold_cache, monkeypatch):
     with zipfile.ZipFile(site / "toy.zip", "w") as archive:
         archive.writestr("toy/train.csv", CONTENT)
         archive.writestr("../../stray.txt", "not asked for")
-    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site))
+    server = HTTPServer(("127.0.0.1", 0), partial(Unreliable, directory=site))
+    server.faults, server.starts = [], []
+    monkeypatch.setattr(download, "RETRY", download.RETRY.new(backoff_factor=0))
+    monkeypatch.setattr(download, "CHUNK_BYTES", 1)
+    monkeypatch.delenv("RECBENCH_MIRROR", raising=False)
     threading.Thread(target=server.serve_forever, args=[0.01]).start()
     monkeypatch.delenv("RECBENCH_OFFLINE")
     monkeypatch.setenv("RECBENCH_DATA", str(tmp_path / "mine"))
@@ -32,6 +58,7 @@ def publish(tmp_path, cold_cache, monkeypatch):
         source = Download(f"http://127.0.0.1:{server.server_port}/{file}", {member: md5}, sha256)
         toy = DataSet("toy", "A toy", "nobody", ((member,),), downloads=(source,))
         monkeypatch.setitem(CATALOGUE, "toy", toy)
+        return server
 
     yield register
     server.shutdown()
@@ -78,3 +105,60 @@ def test_a_local_copy_comes_first(publish, cli, tmp_path):
     (tmp_path / "mine/toy").mkdir(parents=True)
     (tmp_path / "mine/toy/train.csv").touch()
     assert cli("data", "toy") == (0, f"toy: {tmp_path / 'mine/toy'}\n", "")
+
+
+@pytest.mark.parametrize(
+    ("faults", "starts"),
+    [
+        ([503, 429], [0, 0, 0]),
+        (["cut", 503, "cut"], [0, 6, 6, 9]),
+        (["cut", "no ranges"], [0, 6]),
+        ([503] * 4 + ["cut"] + [503] * 4, [0] * 5 + [6] * 5),
+    ],
+)
+def test_a_download_is_retried_from_where_it_stopped(publish, cli, cold_cache, faults, starts):
+    server = publish("train.csv")
+    server.faults += faults
+    assert (cli("data", "toy").status, server.starts) == (0, starts)
+    assert (cold_cache / "data/toy/train.csv").read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_a_later_run_goes_on_and_the_checksum_decides(publish, cli, cold_cache, tmp_path, changed):
+    server = publish("train.csv")
+    server.faults += ["cut"] + [503] * 5
+    first = cli("data", "toy")
+    assert first.status == 2 and "HTTP 503" in first.err and "is kept" in first.err
+    assert not (cold_cache / "data/toy").exists()
+    if changed:
+        (tmp_path / "site/train.csv").write_bytes(CONTENT.upper())
+    second = cli("data", "toy")
+    assert server.starts[-1] == 6
+    assert (second.status, "wrong checksum" in second.err) == (2 * changed, changed)
+    assert not (cold_cache / "data/.toy").exists()
+
+
+def test_a_file_that_had_arrived_whole_is_not_fetched_again(publish, cli, cold_cache):
+    server = publish("train.csv")
+    (cold_cache / "data/.toy").mkdir(parents=True)
+    (cold_cache / "data/.toy/train.csv").write_bytes(CONTENT)
+    assert (cli("data", "toy").status, server.starts) == (0, [len(CONTENT)])
+
+
+def test_a_mirror_is_asked_instead_and_checked_alike(publish, cli, tmp_path, monkeypatch):
+    server = publish("train.csv")
+    monkeypatch.setenv("RECBENCH_MIRROR", f"http://me:secret@127.0.0.1:{server.server_port}/copy/")
+    absent = cli("data", "toy").err
+    assert "/copy/toy/train.csv (HTTP 404)" in absent and "secret" not in absent
+    (tmp_path / "site/copy/toy").mkdir(parents=True)
+    (tmp_path / "site/copy/toy/train.csv").write_bytes(b"another file")
+    assert "wrong checksum" in cli("data", "toy").err
+    (tmp_path / "site/train.csv").rename(tmp_path / "site/copy/toy/train.csv")
+    assert cli("data", "toy").status == 0
+
+
+def test_a_folder_hidden_by_a_built_in_name_is_mentioned(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "demo").mkdir()
+    assert locate("./demo", "clicks").dataset is None and not capsys.readouterr().err
+    assert locate("demo", "clicks").dataset and "write ./demo" in capsys.readouterr().err

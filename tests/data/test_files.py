@@ -1,18 +1,22 @@
 import csv
 import gzip
+import json
+import os
 from datetime import datetime
+from pathlib import Path
 
-import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recbench.data.formats import delimited
-from recbench.data.formats.cells import parse_labels, parse_numbers, parse_times
+from recbench.data.formats import delimited, json_lines
 from recbench.data.formats.files import open_table
+from recbench.data.formats.frames import FrameTable
 from recbench.errors import RecbenchError
+from recbench.serving.output import writing
 
 CLEAN = "id,city\n007,Köln\n4e87,NA\n1.0,\n"
 ROWS = {"id": ["007", "4e87", "1.0"], "city": ["Köln", "NA", ""]}
@@ -42,6 +46,18 @@ def saved(folder, content, name="table.csv"):
         (CLEAN.replace("\n", ",\n"), {}),
         (CLEAN.replace("id,city", ' id ,"city"'), {}),
         (CLEAN.replace("4e87", "id,city\n4e87"), {}),
+        ("Clicks in May\n\n" + CLEAN, {}),
+        ("Clicks\n" + CLEAN, {}),
+        ("Clicks in May,\n,\n" + CLEAN, {}),
+        ("Clicks, by city\nMade on 1 May\n" + CLEAN.replace(",", ";"), {}),
+        ("# made 1 May, 9:00\n" + CLEAN, {}),
+        ("sep=;\nClicks\n" + CLEAN.replace(",", ";"), {}),
+        (CLEAN.removeprefix("id,city\n"), {"columns": ("id", "city")}),
+        (CLEAN, {"columns": ("id", "city")}),
+        ('007,"Köln"\n4e87,NA\n1.0,\\N\n', {"columns": ("id", "city")}),
+        ("007\1Köln\n4e87\1NA\n1.0\1\\N\n", {"columns": ("id", "city")}),
+        (gzip.compress(CLEAN.encode()), {}),
+        ('{"id":"007","city":"Köln"}\n\n{"city":"NA","id":"4e87"}\r\n{"id":"1.0"}', {}),
         (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
     ],
@@ -78,6 +94,12 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, texts):
         ("a,a\n1,2\n", {}, "2 columns named 'a'"),
         ("a,b\n1,2\n\n1,2,3\n", {}, "line 4: expected 2 cells"),
         ('a,b\n1,2\n1,"2\n3,4\n', {}, "line 3: a quote is left open"),
+        ("1,2,3\n", {"columns": ("a", "b")}, "line 1: expected 2 cells .* --columns"),
+        ('{"a":1}\n', {"columns": ("a",)}, "leave out --columns"),
+        ('{"a":1}\n\n{"a":\n', {}, "line 3: .* not one whole JSON object"),
+        ('[{"a":1},\n{"a":2}]', {}, "line 1: .* JSON Lines"),
+        (b"ORC\x11\0\0", {}, "an ORC file"),
+        (b"Obj\1\4", {}, "an Avro file"),
         (b"PK\3\4....", {}, "workbook"),
         (b"PAR1....", {}, "cannot be read as Parquet"),
     ],
@@ -127,38 +149,109 @@ def test_parquet_values_become_text(tmp_path):
     assert table.times(table.read(), "when").tolist() == [86400] * 3
 
 
-def test_labels():
-    ones, zeros = ["1", "1.0", "+1", "TRUE", " Yes"], ["0", "-1", "0.0", "false", "NO"]
-    assert parse_labels(pa.array(ones + zeros), "y").tolist() == [1] * 5 + [0] * 5
+@pytest.mark.parametrize(
+    "rows",
+    [
+        {"label": ["no", "yes"], "tags": ["a|b|c|d", "e|f|g|h"]},
+        {"user id": ["ann", "bob"], "seen": ["a;b;c", "d;e;f"]},
+        {"tags": ["a|b|c", "d|e|f"]},
+        {"#user": ["ann", "bob"], "item": ["pen", "7"]},
+    ],
+)
+def test_a_header_is_not_taken_for_a_title(tmp_path, rows):
+    lines = map(",".join, [rows, *zip(*rows.values(), strict=True)])
+    assert open_table(saved(tmp_path, "\n".join(lines))).read().to_pydict() == rows
 
 
-def test_numbers():
-    found = parse_numbers(pa.array([" 1.5", "", "-2e3", "3,25", "0,125", "+.5"]), "n")
-    np.testing.assert_array_equal(found, [1.5, np.nan, -2000, 3.25, 0.125, 0.5])
+@pytest.mark.parametrize("sep", ["\t", ","])
+@pytest.mark.parametrize("closing", ['Monitor 27"', 'A 27" monitor'])
+@pytest.mark.parametrize("between", [0, 30])
+def test_a_stray_quote_cannot_swallow_rows(tmp_path, monkeypatch, sep, closing, between):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 512)
+    titles = ["story"] * 50 + ['"Best of the year'] + ["story"] * between + [closing, "story"]
+    lines = ["label,title,p", *(f"1,{title},0.5" for title in titles)]
+    with pytest.raises(RecbenchError, match="line 52: a quote"):
+        open_table(saved(tmp_path, "\n".join(lines).replace(",", sep))).read(["p"])
 
 
-@pytest.mark.parametrize("word", ["NA", "NaN", "nan", "null", " NULL"])
-def test_a_missing_number_as_other_programs_write_it(word):
-    np.testing.assert_array_equal(parse_numbers(pa.array(["1", word]), "n"), [1, np.nan])
-    with pytest.raises(RecbenchError, match="not a number"):
-        parse_numbers(pa.array(["1", word]), "n", required=True)
-
-
-def test_times():
-    written = ["1970-01-02", "1970-01-02 00:00:01", "1970-01-02T01:00+01:00", "1970/01/02"]
-    assert parse_times(pa.array(written), "t").tolist() == [86400, 86401, 86400, 86400]
+def test_a_real_cell_of_several_lines_is_read(tmp_path):
+    content = 'id,text,label\n1,plain,0\n2,"Hi, Bob\nthanks, Al",1\n'
+    assert open_table(saved(tmp_path, content)).read()["text"][1].as_py() == "Hi, Bob\nthanks, Al"
 
 
 @pytest.mark.parametrize(
-    ("parse", "texts"),
-    [
-        *((parse_labels, ["1", bad]) for bad in ("2", "", "0.5")),
-        *((parse_numbers, ["1", bad]) for bad in ("1,234", "inf", "n/a", "-", "5%")),
-        *((parse_times, ["2024-01-01", bad]) for bad in ("01/02/2024", "", "now", "2024")),
-        (parse_times, ["1700000000", "2024-01-01"]),
-    ],
+    ("written", "text"),
+    [(r'"say \"hi\", Bob"', 'say "hi", Bob'), ('"C:\\"', "C:\\"), (r'"a\""b"', r"a\"b")],
 )
-def test_an_unreadable_or_ambiguous_value_is_refused(parse, texts):
-    with pytest.raises(RecbenchError, match="column 'c'") as refusal:
-        parse(pa.array(texts), "c")
-    assert refusal.value.row == 1
+def test_quotes_as_spark_escapes_them(tmp_path, written, text):
+    table = open_table(saved(tmp_path, f"a,b\n{written},1\n"))
+    assert table.read().to_pydict() == {"a": [text], "b": ["1"]}
+
+
+def test_empty_rows_are_counted(tmp_path):
+    table = open_table(saved(tmp_path, "a,b\r\n1,2\r\n,\r\n\r\n,,,\r\na,b\r\n3,\r\n"))
+    for _ in range(2):
+        assert (sum(map(len, table.stored()[1])), table.empty_rows) == (2, 3)
+
+
+@pytest.mark.parametrize("block", [1, 2**20])
+def test_json_values_keep_their_text(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(json_lines, "BLOCK_CHARACTERS", block)
+    rows = [
+        {"id": 7, "long": 2**64 - 1, "day": "2024-03-01", "n": 1, "tags": []},
+        {"id": "007", "long": 1, "day": None, "n": 2.5, "tags": [1, "a"], "late": True},
+    ]
+    table = open_table(saved(tmp_path, "\n".join(map(json.dumps, rows))))
+    texts = {
+        "id": ["7", "007"],
+        "long": [str(2**64 - 1), "1"],
+        "day": ["2024-03-01", ""],
+        "n": ["1", "2.5"],
+        "tags": ["", "1|a"],
+        "late": ["", "true"],
+    }
+    assert table.read().to_pydict() == texts
+    schema, batches = table.stored()
+    stored = pa.Table.from_batches(batches, schema).to_pydict()
+    assert (stored["id"], stored["n"], stored["late"]) == (texts["id"], [1, 2.5], [None, True])
+
+
+@pytest.mark.parametrize("layout", ["parquet", "json", "frame"])
+def test_lists_give_a_row_for_each_element(tmp_path, layout):
+    frame = pd.DataFrame(
+        {"user": [1, 2, 3], "Item": [["a|b", "c"], [], ["d"]], "stars": [[5, 1.5], None, [-1.0]]}
+    )
+    frame.to_parquet(tmp_path / "parquet")
+    frame.to_json(tmp_path / "json", orient="records", lines=True)
+    table = FrameTable(frame) if layout == "frame" else open_table(tmp_path / layout)
+    pairs = table.exploded("user", "item", "stars")
+    assert pairs.read().to_pydict() == {
+        "user": ["1", "1", "3"],
+        "item": ["a|b", "c", "d"],
+        "stars": ["5", "1.5", "-1"],
+    }
+    assert [pairs.place(row)[-1] for row in range(3)] == ["1", "1", "3"]
+    kept = table.exploded("user", "item", keep_empty=True).read()
+    assert kept["item"].to_pylist() == ["a|b", "c", "", "d"]
+    assert layout == "frame" or table.float_lists == {"stars"}
+
+
+def test_lists_in_a_row_must_be_equally_long(tmp_path):
+    table = open_table(saved(tmp_path, '{"a":[1],"b":[2]}\n{"a":[1],"b":[2,3]}'))
+    with pytest.raises(RecbenchError, match=r"line 2: column 'b' .* a list of 2"):
+        table.exploded("a", "b").read()
+
+
+@pytest.mark.parametrize("name", ["run-10:30", os.fsdecode(b"caf\xe9")])
+@pytest.mark.parametrize("suffix", [".csv", ".csv.gz", ".parquet"])
+def test_any_name_can_be_written_and_read(tmp_path, monkeypatch, name, suffix):
+    monkeypatch.chdir(tmp_path)
+    try:
+        Path(name).mkdir()
+    except OSError:
+        pytest.skip("The file system does not allow this name.")
+    out, rows = Path(name, name + suffix), pa.table(ROWS)
+    with writing(out, rows.schema) as write:
+        write(rows)
+    assert open_table(out).read() == open_table(name).read() == rows
+    assert open_table(out).estimated_rows() in (3, 4)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbench.data.formats.conventions import current
+from recbench.data.formats.conventions import Conventions, current
 from recbench.data.formats.notation import NUMBER as NUMBER
 from recbench.data.formats.notation import read_dates, read_numbers
 from recbench.errors import RecbenchError
@@ -55,7 +55,7 @@ def parse_labels(texts: pa.Array, column: str) -> np.ndarray:
     """1 for a click and 0 for none, as uint8."""
     codes, distinct = factorize(texts)
     words = pc.utf8_lower(pc.utf8_trim_whitespace(distinct))
-    numbers = np.fmin(*read_numbers(words)).tolist()
+    numbers = Conventions().settle(column, words, read_numbers)[0].tolist()
     values = np.array(list(map(LABEL_WORDS.get, words.to_pylist(), numbers)))
     if not (is_label := np.isin(values, (-1, 0, 1))).all():
         problem = "which is not a label. Labels are 0/1, -1/1, true/false or yes/no."

@@ -16,6 +16,7 @@ from recbench.data.formats.typed import NAMELESS as NAMELESS
 from recbench.data.formats.typed import as_text as as_text
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
+from recbench.store.files import expand_home
 
 SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "\\001": "\x01", "\\x01": "\x01"}
 MOST_FILES_NAMED = 5
@@ -37,7 +38,7 @@ def open_table(
 
     `columns` are the names for text without a header.
     """
-    path = Path(path).expanduser()
+    path = expand_home(path)
     if not path.exists():
         raise RecbenchError(f"There is no file {path}.")
     if not path.is_dir() and not path.is_file():

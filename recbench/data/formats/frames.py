@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from recbench.data.formats.files import as_text
 from recbench.data.formats.text_table import TextTable
+from recbench.data.formats.typed import is_list, text_batch
 from recbench.errors import RecbenchError
 
 
@@ -38,7 +38,19 @@ class FrameTable(TextTable):
         return batch.schema, iter([batch])
 
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
-        yield pa.record_batch({name: as_text(self._typed(name), name) for name in columns})
+        return self._list_batches(columns, {})
+
+    def _list_batches(self, columns: list[str], lists: dict[str, str]) -> Iterator[pa.RecordBatch]:
+        batch = pa.record_batch({name: self._typed(name) for name in columns})
+        yield text_batch(batch, columns, lists)
+
+    def exploded(self, *columns: str, keep_empty: bool = False) -> TextTable:
+        # Only converting a column shows that it holds lists.
+        self.require(*columns)
+        for name, written in zip(columns, self.written(columns), strict=True):
+            if is_list(self._typed(written).type):
+                self.lists[name] = "|"
+        return super().exploded(*columns, keep_empty=keep_empty)
 
     def _typed(self, name: str) -> pa.Array:
         array = as_arrow(self._frame[self._labels[name]])

@@ -71,11 +71,11 @@ def _follows_title(
     if len(names) != width or len(_filled(names)) < 2 or _has_number(names):
         return False
     has_numbers = any(map(_has_number, body[:1]))
-    set_apart = table[0] > title[-1] + 1
 
-    def is_title(cells: list[str]) -> bool:
+    def is_title(at: int) -> bool:
+        cells = rows[at]
         has_words = any(" " in cell.strip() for cell in cells)
-        is_marked = set_apart or cells[0].startswith("#")
+        is_marked = not _filled(rows[at + 1]) or cells[0].startswith(("# ", "##"))
         # Two near misses: one column of a|b lists, and a data frame's index beside one column.
         if (sep == "|" and not (has_words or is_marked)) or (len(cells) == 2 and not cells[0]):
             return False
@@ -85,7 +85,7 @@ def _follows_title(
             return has_words or is_marked
         return has_numbers and (is_marked or len(_filled(cells)) < len(_filled(names)) - 1)
 
-    return all(is_title(rows[at]) for at in title)
+    return all(map(is_title, title))
 
 
 def _cells(line: str, sep: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Tables whose columns have types, and their values as text."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -39,12 +39,7 @@ class TypedTable(TextTable):
         return self._list_batches(columns, {})
 
     def _list_batches(self, columns: list[str], lists: dict[str, str]) -> Iterator[pa.RecordBatch]:
-        for batch in self.typed_batches(columns):
-            texts = [
-                (_text_lists if name in lists else as_text)(values, name)
-                for name, values in zip(columns, _columns(batch, columns), strict=True)
-            ]
-            yield pa.record_batch(texts, columns)
+        return (text_batch(batch, columns, lists) for batch in self.typed_batches(columns))
 
     def _cast(self, values: pa.Array, field: pa.Field) -> pa.Array:
         if values.type == field.type:
@@ -71,6 +66,15 @@ def common_type(kinds: Iterable[pa.DataType]) -> pa.DataType:
         return (
             pa.list_(pa.string()) if any(is_list(one[0].type) for one in schemas) else pa.string()
         )
+
+
+def text_batch(batch: pa.RecordBatch, columns: list[str], lists: Container[str]) -> pa.RecordBatch:
+    """These columns as text or, those in `lists`, as lists of text. An absent one is empty."""
+    texts = [
+        (_text_lists if name in lists else as_text)(values, name)
+        for name, values in zip(columns, _columns(batch, columns), strict=True)
+    ]
+    return pa.record_batch(texts, columns)
 
 
 def as_text(values: pa.Array, column: str) -> pa.Array:
