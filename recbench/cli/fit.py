@@ -42,7 +42,7 @@ def fit(
         raise RecbenchError("--backbone goes with --method. Leave it out for a recommender.")
     if data.data is None:
         raise RecbenchError("Say what to fit on, with --data: a file, a folder or a data set.")
-    require_replaceable(out)
+    require_replaceable(out, [data.data, data.valid, data.test, *(plugin or ())])
     runtime = flags.runtime()
     with progress.showing(not flags.quiet), runtime.applied():
         if method is not None:

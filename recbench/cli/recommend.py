@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from recbench import progress
-from recbench.cli.flags import Encoding, Plugins, Quiet, Separator
+from recbench.cli.flags import Columns, Encoding, Plugins, Quiet, Separator
 from recbench.data.spec import DataSpec
 from recbench.runtime import Runtime
 
@@ -20,6 +20,7 @@ def recommend(
     item: Annotated[
         str | None, typer.Option(metavar="COL", help="The item column, if not named as for fit.")
     ] = None,
+    columns: Columns = None,
     sep: Separator = None,
     encoding: Encoding = None,
     threads: Annotated[
@@ -31,10 +32,18 @@ def recommend(
 ) -> None:
     """Rank unseen items for the users of a file, whether or not the model was fitted on them."""
     from recbench.serving.output import check_output
+
+    check_output(out, file, model)
     from recbench.serving.ranking_model import RankingModel
     from recbench.serving.recommending import recommend_file
 
-    check_output(out, file, model)
-    spec = DataSpec(source=str(file), user=user, item=item, sep=sep, encoding=encoding)
+    spec = DataSpec(
+        source=str(file),
+        user=user,
+        item=item,
+        columns=tuple(columns or ()),
+        sep=sep,
+        encoding=encoding,
+    )
     with progress.showing(not quiet), Runtime.choose("cpu", threads).applied():
         recommend_file(RankingModel.load(model), spec, k, out)

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from recbench import progress
-from recbench.cli.flags import Encoding, Plugins, RuntimeFlags, Separator
+from recbench.cli.flags import Columns, Encoding, Plugins, RuntimeFlags, Separator
 from recbench.data.spec import DataSpec
 
 
@@ -20,16 +20,19 @@ def score(
     prefix: Annotated[
         str, typer.Option(metavar="TEXT", help="Put this before the new columns' names.")
     ] = "",
+    columns: Columns = None,
     sep: Separator = None,
     encoding: Encoding = None,
     plugin: Plugins = None,
 ) -> None:
     """Add a probability and an uncertainty to each row of a file."""
-    from recbench.serving.click_model import SavedClickModel
     from recbench.serving.output import check_output
-    from recbench.serving.scoring import score_file
 
     check_output(out, file, model)
-    spec, runtime = DataSpec(source=str(file), sep=sep, encoding=encoding), flags.runtime()
+    from recbench.serving.click_model import SavedClickModel
+    from recbench.serving.scoring import score_file
+
+    spec = DataSpec(source=str(file), columns=tuple(columns or ()), sep=sep, encoding=encoding)
+    runtime = flags.runtime()
     with progress.showing(not flags.quiet), runtime.applied():
         score_file(SavedClickModel.load(model, runtime.device), spec, out, coverage, prefix)

@@ -1,6 +1,6 @@
 """A click model with its uncertainty method: fitted, saved and opened again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +10,20 @@ import torch
 
 from recbench import progress, registry
 from recbench.benchmarks.clicks import require_trainable, tie_notes, training_rows
+from recbench.data.clicks.encoder import Layout
 from recbench.data.clicks.load import load_clicks
-from recbench.data.clicks.table import TEST, TRAIN, VALID, ClickTable
+from recbench.data.clicks.review import review
 from recbench.data.clicks.vocabulary import Vocabulary
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 from recbench.evaluation.metrics.clicks import auc
+from recbench.models.click.base import with_layout
 from recbench.models.click.neural.examples import SCORING_BATCH, id_batches
 from recbench.models.click.saving import load_model
 from recbench.runtime import Runtime
 from recbench.serving.folder import Manifest, Part, read_manifest, save
 from recbench.serving.thresholds import quantiles_of
+from recbench.splits.rows import default_splitter
 from recbench.uncertainty.base import Predictor
 from recbench.uncertainty.training import (
     check_pair,
@@ -53,11 +56,13 @@ class SavedClickModel:
             )
         check_pair(method_label, backbone_label)
         table = load_clicks(spec)
-        train_rows, valid_rows, split = _split(table)
-        require_trainable(table, train_rows, valid_rows, "the training set")
-        require_room(table, [backbone_label], [method_label], len(valid_rows))
-        progress.notice(split)
-        train, valid = training_rows(table, train_rows, valid_rows)
+        split = default_splitter(table).split_for_fit(table)
+        require_room(table, [backbone_label], [method_label], len(split.valid))
+        review(table, *split)
+        if table.roles is None:  # `review` describes only a user's own data
+            progress.notice(split.note)
+        require_trainable(table, split.train, split.valid, "the training set")
+        train, valid = training_rows(table, split.train, split.valid)
         backbone = registry.create("backbone", backbone_label).resolved(len(train), runtime.device)
         predictor, _, notes = train_predictor(method, backbone, train, valid, seed, runtime)
         probability, uncertainty = predictor.predict(id_batches(valid, runtime.device))
@@ -75,9 +80,11 @@ class SavedClickModel:
                 "method": Part.of("method", method_label, method),
             },
             seed=seed,
-            data=table.info.model_copy(update={"counts": counts, "notes": [split, *notes]}),
+            data=table.info.model_copy(update={"counts": counts, "notes": [split.note, *notes]}),
         )
         vocabulary = Vocabulary.of(train.encoder)
+        # Validation rows may lack unseen ids, and `score` must not be the first to fail on one.
+        predictor.predict([torch.from_numpy(vocabulary.unseen_row()).to(runtime.device)])
         return cls(manifest, vocabulary, predictor, quantiles_of(uncertainty), runtime.device)
 
     def save(self, folder: Path) -> None:
@@ -97,8 +104,9 @@ class SavedClickModel:
         save(folder, self.manifest, write)
 
     @classmethod
-    def load(cls, folder: Path, device: str) -> "SavedClickModel":
-        manifest = read_manifest(folder, "score")
+    def load(cls, folder: Path, device: str, manifest: Manifest | None = None) -> "SavedClickModel":
+        """`manifest` spares checking the files again, if it was just read."""
+        manifest = manifest or read_manifest(folder, "score")
         backbone, method = manifest.component("backbone"), manifest.component("method")
         vocabulary = Vocabulary.load(folder)
         try:
@@ -111,38 +119,20 @@ class SavedClickModel:
                 f"The weights in {folder} do not fit its backbone and method as they are now. Use "
                 f"the plug-in that it was fitted with, or fit it again. {error}"
             ) from None
-        state = safetensors.torch.load_file(folder / STATE, device)
-        quantiles = safetensors.numpy.load_file(folder / THRESHOLDS)["quantiles"]
+        # From bytes: tensors that are loaded from a file stay mapped to it.
+        stored = safetensors.torch.load((folder / STATE).read_bytes())
+        state = {name: tensor.to(device) for name, tensor in stored.items()}
+        quantiles = safetensors.numpy.load((folder / THRESHOLDS).read_bytes())["quantiles"]
         predictor = Predictor(method, networks, state, manifest.seed)
         return cls(manifest, vocabulary, predictor, quantiles, device)
 
-    def predict(self, ids: np.ndarray, stream: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    def predict(
+        self, ids: np.ndarray, stream: int = 0, layout: Layout | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`layout` is that of `ids`, if not the vocabulary's own."""
+        predictor = self.predictor
+        if layout is not None:
+            models = [with_layout(model, layout) for model in predictor.networks]
+            predictor = replace(predictor, networks=models)
         batches = torch.from_numpy(ids).to(self.device).split(SCORING_BATCH)
-        return self.predictor.predict(batches, stream)
-
-
-def _split(table: ClickTable) -> tuple[np.ndarray, np.ndarray, str]:
-    """Rows to train and validate on. The test rows that a benchmark would draw are put to use."""
-    train, valid, test = map(table.part, (TRAIN, VALID, TEST))
-    draws_valid, draws_test, by_time = (
-        VALID in table.drawn,
-        TEST in table.drawn,
-        table.drawn_by_time,
-    )
-    if draws_valid and draws_test and by_time:
-        assert table.times is not None
-        is_late = table.times[test] >= np.median(table.times[test])
-        train, valid = np.concatenate([train, valid, test[~is_late]]), test[is_late]
-    elif draws_test:
-        train = np.concatenate([train, test])
-    which = ("the latest" if by_time else "a fixed random") if draws_valid else "the given"
-    tested = (
-        "Unlike a benchmark, fit sets no test rows aside."
-        if draws_test
-        else f"The {len(test):,} given test rows stay unseen."
-    )
-    sentence = (
-        f"{tested} The model trains on {len(train):,} rows, and uses {which} {len(valid):,} for "
-        "early stopping and thresholds."
-    )
-    return np.sort(train), valid, sentence
+        return predictor.predict(batches, stream)

@@ -21,10 +21,10 @@ from recbench.store.files import copy_access, digest, real, sync
 from recbench.store.records import DataInfo
 from recbench.version import VERSION
 
-FORMAT, FORMAT_VERSION = "recbench-model", 1
-MANIFEST = "model.json"
+FORMAT, FORMAT_VERSION = "recbench-model", 2
+MANIFEST, PROFILE = "model.json", "profile.json"
 OWN_FILE = re.compile(
-    r"(model|vocabulary|items)\.json|(network-\d+|state|thresholds)\.safetensors|\.DS_Store"
+    r"(model|vocabulary|items|profile)\.json|(network-\d+|state|thresholds)\.safetensors|\.DS_Store"
 )
 INCOMING = ".incoming-model"
 OWN_SCRATCH = re.compile(rf"{re.escape(INCOMING)}(\.[0-9a-f]{{8}})?")
@@ -165,8 +165,8 @@ def _move_in(folder: Path) -> None:
         incoming.rmdir()
 
 
-def read_manifest(folder: Path, task: Task) -> Manifest:
-    """Of a model for this task, once every file has been checked."""
+def read_manifest(folder: Path, task: Task | None = None) -> Manifest:
+    """Of a model for this task, if one is given, once every file has been checked."""
     if not folder.is_dir():
         raise RecbenchError(f"There is no model folder {folder}. Make one with recbench fit.")
     if (folder / INCOMING).exists():
@@ -175,7 +175,7 @@ def read_manifest(folder: Path, task: Task) -> Manifest:
     if not (folder / MANIFEST).is_file():
         raise RecbenchError(f"{folder} is not a whole model: it has no {MANIFEST}. {AGAIN}")
     manifest = _parse(folder)
-    if manifest.task != task:
+    if task not in (None, manifest.task):
         what = "a click model" if manifest.task == "score" else "a recommender"
         raise RecbenchError(f"{folder} is {what}. Use it with recbench {manifest.task}.")
     for name, checksum in manifest.files.items():

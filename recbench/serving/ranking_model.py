@@ -2,28 +2,30 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from recbench import progress, registry
+from recbench.data.formats.ids import IdIndex
 from recbench.data.interactions.load import load_interactions
 from recbench.data.interactions.logs import find_log
-from recbench.data.interactions.split_log import binary_matrix
-from recbench.data.sources import LogSource
+from recbench.data.interactions.matrices import binary_matrix, column_sizes
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 from recbench.models.ranking.base import Recommender, State
+from recbench.models.ranking.top_k import top_k
 from recbench.runtime import Runtime
 from recbench.serving.folder import Manifest, Part, read_manifest, save
-from recbench.splits.users import in_id_order
 from recbench.store.files import require_disk
 
 STATE, ITEMS = "state.safetensors", "items.json"
+TRIAL_USERS = 64
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,10 @@ class RankingModel:
 
     @classmethod
     def fit(cls, spec: DataSpec, label: str, seed: int, runtime: Runtime) -> "RankingModel":
-        recommender, log = registry.create("recommender", label), find_log(spec)
-        matrix, items = _everything(log, spec)
-        order = np.argsort(-matrix.count_nonzero(axis=0), kind="stable")
+        recommender, info = registry.create("recommender", label), find_log(spec).info
+        log = load_interactions(spec)
+        matrix = log.matrix()
+        order = np.argsort(-column_sizes(matrix), kind="stable")
         matrix = matrix[:, order].sorted_indices()
         counts = {"users": matrix.shape[0], "items": matrix.shape[1], "interactions": matrix.nnz}
         whole = (
@@ -53,12 +56,18 @@ class RankingModel:
             task="recommend",
             parts={"recommender": Part.of("recommender", label, recommender)},
             seed=seed,
-            data=log.info.model_copy(update={"counts": counts, "notes": notes}),
+            data=info.model_copy(update={"counts": counts, "notes": notes}),
             reading=spec.model_dump(
                 include={"user", "item", "rating", "min_rating"}, exclude_none=True
             ),
         )
-        return cls(manifest, recommender, recommender.fit(matrix, seed, runtime), items.take(order))
+        state = recommender.fit(matrix, seed, runtime)
+        _require_usable(label, recommender, state, matrix)
+        return cls(manifest, recommender, state, log.all_item_ids.take(order))
+
+    @cached_property
+    def item_index(self) -> IdIndex:
+        return IdIndex(self.items)
 
     def save(self, folder: Path) -> None:
         arrays = {name: np.asarray(value, order="C") for name, value in self.state.items()}
@@ -79,16 +88,20 @@ class RankingModel:
         save(folder, self.manifest, write)
 
     @classmethod
-    def load(cls, folder: Path) -> "RankingModel":
-        manifest = read_manifest(folder, "recommend")
+    def load(cls, folder: Path, manifest: Manifest | None = None) -> "RankingModel":
+        """`manifest` spares checking the files again, if it was just read."""
+        manifest = manifest or read_manifest(folder, "recommend")
         items = pa.array(json.loads((folder / ITEMS).read_bytes()), pa.string())
         return cls(manifest, manifest.component("recommender"), load_file(folder / STATE), items)
 
 
-def _everything(log: LogSource, spec: DataSpec) -> tuple[csr_array, pa.Array]:
-    """Every pair, with none of the filters that a split needs, and the ids of the columns."""
-    if log.folder is not None:
-        split = load_interactions(spec)
-        return split.everything(), split.item_ids
-    (users, user_ids), (items, item_ids) = map(in_id_order, log.pairs())
-    return binary_matrix(users, items, (len(user_ids), len(item_ids))), item_ids
+def _require_usable(label: str, recommender: Recommender, state: State, matrix: csr_array) -> None:
+    """Rank for some real users, for made-up ones who between them have every item, and for none."""
+    users, items = matrix.shape
+    every_item = np.arange(items)
+    made_up = binary_matrix(every_item % TRIAL_USERS, every_item, (TRIAL_USERS + 1, items))
+    trial = vstack([matrix[:: 1 + users // TRIAL_USERS], made_up], format="csr")
+    try:
+        list(top_k(recommender, state, trial, 1))
+    except RecbenchError as error:
+        raise RecbenchError(f"{label} cannot recommend, so it was not saved. {error}") from None

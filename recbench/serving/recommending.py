@@ -1,5 +1,7 @@
-"""From a file of histories to ranked lists, in the file's own ids."""
+"""From a table of histories to ranked lists, in the table's own ids."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +12,11 @@ from scipy.sparse import csr_array
 
 from recbench import progress
 from recbench.data.formats import recbole
-from recbench.data.formats.files import open_table
+from recbench.data.formats.cells import factorize, refuse_any, stray_spaces
+from recbench.data.formats.files import open_with, refuse_text_flags
 from recbench.data.formats.text_table import TextTable, listed
-from recbench.data.interactions.split_log import binary_matrix
-from recbench.data.sources import LOWEST_LIKED_RATING, LogSource, stream_pairs
+from recbench.data.interactions.matrices import binary_matrix, row_sizes
+from recbench.data.sources import LOWEST_LIKED_RATING, NEEDS_ID
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 from recbench.evaluation.metrics.ranking import NO_ITEM
@@ -22,7 +25,6 @@ from recbench.models.ranking.top_k import top_k
 from recbench.runtime import Runtime, require_memory
 from recbench.serving.output import writing
 from recbench.serving.ranking_model import RankingModel
-from recbench.store.records import DataInfo
 
 MEMORY_PER_ROW = 64
 SCHEMA = pa.schema(
@@ -30,8 +32,19 @@ SCHEMA = pa.schema(
 )
 
 
+@dataclass
+class Histories:
+    users: pa.Array
+    """In order of appearance."""
+    matrix: csr_array
+    """Over the model's items: 1 for a liked one, and -1 for one that was rated low."""
+    unknown_share: float = 0.0
+    """Of the liked rows, those whose item the model does not know."""
+    warnings: list[str] = field(default_factory=list)
+
+
 class _OnLikedItems(Recommender):
-    """Histories hold -1 for an item that was rated low: not a taste, but not to be shown again."""
+    """An item that was rated low is not a taste, but is not to be shown again."""
 
     model: Any
 
@@ -43,46 +56,89 @@ class _OnLikedItems(Recommender):
 
 
 def recommend_file(model: RankingModel, spec: DataSpec, k: int, out: Path) -> None:
-    user_ids, histories = _read_histories(model, spec)
-    has_dislikes = (histories.data < 0).any()
-    recommender = _OnLikedItems(model=model.recommender) if has_dislikes else model.recommender
-    with writing(out, SCHEMA) as write, progress.task("Ranking", len(user_ids)) as advance:
-        for lists in top_k(recommender, model.state, histories, k):
-            users, places = np.nonzero(lists.items != NO_ITEM)
-            ids = user_ids[lists.rows].take(users), model.items.take(lists.items[users, places])
-            write(pa.table([*ids, places + 1, lists.scores[users, places]], schema=SCHEMA))
-            advance(len(lists.items))
-    progress.notice(f"Wrote lists for {len(user_ids):,} users to {out}.")
-
-
-def _read_histories(model: RankingModel, spec: DataSpec) -> tuple[pa.Array, csr_array]:
-    """The users, in order of appearance, and their rows over the model's items."""
-    table, reading = open_table(str(spec.source), spec.sep, spec.encoding), model.manifest.reading
-    user, item = (_column(table, role, getattr(spec, role), reading) for role in ("user", "item"))
-    if user == item:
-        raise RecbenchError("--user and --item must name different columns.")
+    table = open_with(spec)
+    refuse_text_flags([table], spec.sep, spec.encoding)
     needed = MEMORY_PER_ROW * table.estimated_rows()
     require_memory(needed, f"Reading {table.path}", "Give it a share of the users at a time.")
-    info = DataInfo(name=str(table.path), fingerprint="")
-    users, items = LogSource(info, lambda: stream_pairs(table, user, item)).pairs()
+    histories = read_histories(model, table, spec.user, spec.item)
+    if len(histories.users) == 0:
+        raise RecbenchError(f"{table.path} has no interactions.")
+    for warning in histories.warnings:
+        progress.warn(warning)
+    with writing(out, SCHEMA) as write:
+        for lists in ranked_lists(model, histories, k):
+            write(lists)
+    progress.notice(f"Wrote lists for {len(histories.users):,} users to {out}.")
 
-    positions = pc.index_in(items.dictionary, model.items).fill_null(NO_ITEM).to_numpy()
-    rows, columns = users.indices.to_numpy(), positions[items.indices.to_numpy()]
-    known, shape = columns != NO_ITEM, (len(users.dictionary), len(model.items))
-    is_liked = _is_liked(table, reading)
+
+def ranked_lists(model: RankingModel, histories: Histories, k: int) -> Iterator[pa.Table]:
+    has_dislikes = (histories.matrix.data < 0).any()
+    recommender = _OnLikedItems(model=model.recommender) if has_dislikes else model.recommender
+    with progress.task("Ranking", len(histories.users)) as advance:
+        for lists in top_k(recommender, model.state, histories.matrix, k):
+            users, places = np.nonzero(lists.items != NO_ITEM)
+            items = model.items.take(lists.items[users, places])
+            columns = histories.users[lists.rows].take(users), items, places + 1
+            yield pa.table([*columns, lists.scores[users, places]], schema=SCHEMA)
+            advance(len(lists.items))
+
+
+def read_histories(
+    model: RankingModel, table: TextTable, user: str | None = None, item: str | None = None
+) -> Histories:
+    reading = model.manifest.reading
+    user, item = _column(table, "user", user, reading), _column(table, "item", item, reading)
+    if user == item:
+        raise RecbenchError("--user and --item must name different columns.")
+    user_texts, item_texts, is_liked = _pairs(table, user, item, reading)
+    (rows, users), (codes, items) = factorize(user_texts), factorize(item_texts)
+    columns, shape = model.item_index.find(items)[codes], (len(users), len(model.items))
+    known = columns != NO_ITEM
     liked, lost = known & is_liked, ~known & is_liked
     tastes = binary_matrix(rows[liked], columns[liked], shape)
-    if unknown := items.filter(lost).unique().to_pylist():
-        progress.warn(
-            f"Items unknown to the model: {len(unknown):,}, such as {listed(unknown[:3])}. They "
-            f"are in {lost.sum():,} of {len(known):,} rows, which are left out. Ids are "
-            f"compared as text, and the model's look like {model.items[0].as_py()!r}."
+    seen = binary_matrix(rows[known], columns[known], shape)
+    histories = Histories(users, 2 * tastes - seen, lost.sum() / max(is_liked.sum(), 1))
+    if unknown := np.unique(codes[lost]).tolist():
+        histories.warnings.append(
+            f"Items unknown to the model: {len(unknown):,}, such as "
+            f"{listed(items.take(unknown[:3]).to_pylist())}, where the model's look like "
+            f"{model.items[0].as_py()!r}. They are in {lost.sum():,} of {len(known):,} rows, "
+            "which are left out."
         )
-    if blank := np.count_nonzero(np.diff(tastes.indptr) == 0):
-        progress.warn(
+    if blank := np.count_nonzero(row_sizes(tastes) == 0):
+        histories.warnings.append(
             f"{blank:,} of {shape[0]:,} users have no item to go by, and get the most popular ones."
         )
-    return users.dictionary, 2 * tastes - binary_matrix(rows[known], columns[known], shape)
+    for role, ids in (("user", users), ("item", items)):
+        if doubt := stray_spaces(ids):
+            histories.warnings.append(f"The {role} column {doubt}")
+    return histories
+
+
+def _pairs(
+    table: TextTable, user: str, item: str, reading: dict[str, Any]
+) -> tuple[pa.ChunkedArray, pa.ChunkedArray, np.ndarray]:
+    """Each row's user and item, and whether the item is liked. An empty list has no item."""
+    rating = _rating_column(table, reading)
+    lowest = reading.get("min_rating", LOWEST_LIKED_RATING)
+    if rating:
+        progress.notice(f"Items with {rating} under {lowest:g} are neither tastes nor recommended.")
+    names = [user, item, *filter(None, [rating])]
+    rows = table.exploded(*names, keep_empty=True)
+    needs_ids = [user] if item in table.lists else [user, item]
+    users, items, liked = [], [], [np.empty(0, bool)]
+    with progress.task(f"Reading {table.path.name}", rows.estimated_rows()) as advance:
+        for start, batch in rows.numbered(names):
+            with rows.locating(start):
+                for name in needs_ids:
+                    refuse_any(pc.equal(batch[name], ""), batch[name], name, NEEDS_ID)
+            users.append(batch[user])
+            items.append(batch[item])
+            is_high = rows.numbers(batch, rating, start) >= lowest if rating else True
+            liked.append(np.asarray(pc.not_equal(batch[item], "")) & is_high)
+            advance(len(batch))
+    text = pa.string()
+    return pa.chunked_array(users, text), pa.chunked_array(items, text), np.concatenate(liked)
 
 
 def _column(table: TextTable, role: str, given: str | None, reading: dict[str, Any]) -> str:
@@ -94,24 +150,22 @@ def _column(table: TextTable, role: str, given: str | None, reading: dict[str, A
     if found := [name for name in names if name in table.columns]:
         return found[0]
     raise RecbenchError(
-        f"Name the {role} column of {table.path} with --{role}. {table.columns_found()}"
+        f"{table.path} has no column {names[0]!r}. Rename its {role} column, or in the command "
+        f"name it with --{role}. {table.columns_found()}"
     )
 
 
-def _is_liked(table: TextTable, reading: dict[str, Any]) -> np.ndarray | bool:
-    """By the rule that the model was fitted with, if the file has the ratings for it."""
+def _rating_column(table: TextTable, reading: dict[str, Any]) -> str | None:
+    """The one that the model was fitted with, if the table has it."""
     implied = "rating" if "min_rating" in reading and recbole.is_atomic(table) else None
     rating = reading.get("rating", implied)
     if rating is None:
-        return True
+        return None
     table.respell(rating)
     if rating not in table.columns:
         progress.notice(f"There is no column {rating!r}, so every row counts as liked.")
-        return True
-    lowest = reading.get("min_rating", LOWEST_LIKED_RATING)
-    progress.notice(f"Items with {rating} under {lowest:g} are neither tastes nor recommended.")
-    ratings = [table.numbers(rows, rating, start, True) for start, rows in table.numbered([rating])]
-    return np.concatenate(ratings) >= lowest
+        return None
+    return rating
 
 
 def _liked(histories: csr_array) -> csr_array:

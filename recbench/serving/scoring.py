@@ -9,16 +9,47 @@ import pyarrow as pa
 from recbench import progress
 from recbench.data.clicks.features import Lookup
 from recbench.data.formats import recbole
-from recbench.data.formats.files import as_text, open_table
+from recbench.data.formats.files import open_with, refuse_text_flags
 from recbench.data.formats.text_table import TextTable
+from recbench.data.formats.typed import as_text
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 from recbench.serving.click_model import SavedClickModel
 from recbench.serving.output import writing
 from recbench.serving.thresholds import Threshold
+from recbench.serving.unseen import Unseen
 
 CHUNK_ROWS = 2**16
-SUSPECT_UNSEEN_SHARE = 0.5
+
+
+class Scorer:
+    """Scores one table's rows in order, a chunk at a time, and keeps count of what it met."""
+
+    def __init__(self, model: SavedClickModel, table: TextTable, coverage: float | None) -> None:
+        self._model, self._table, self._chunks = model, table, 0
+        self._threshold = None if coverage is None else Threshold.at(coverage, model.quantiles)
+        self.outputs = {"probability": pa.float64(), "uncertainty": pa.float64()}
+        if coverage is not None:
+            self.outputs["abstain"] = pa.bool_()
+        self.unseen, self.rows, self.abstained = Unseen(model.vocabulary), 0, 0
+
+    def score(self, texts: pa.RecordBatch) -> list[np.ndarray]:
+        """The columns of `outputs`."""
+        vocabulary = self._model.vocabulary
+        with self._table.locating(self.rows):
+            ids = vocabulary.encode(texts)
+            probability, uncertainty = self._model.predict(ids, self._chunks)
+            for rows, whole, layout in vocabulary.long_rows(texts):
+                probability[rows], uncertainty[rows] = self._model.predict(
+                    whole, self._chunks, layout
+                )
+        self.unseen.add(texts, ids)
+        self.rows, self._chunks = self.rows + len(texts), self._chunks + 1
+        if self._threshold is None:
+            return [probability, uncertainty]
+        abstain = self._threshold.abstains(uncertainty, pa.table(texts).select(vocabulary.columns))
+        self.abstained += int(abstain.sum())
+        return [probability, uncertainty, abstain]
 
 
 def score_file(
@@ -28,52 +59,51 @@ def score_file(
     coverage: float | None = None,
     prefix: str = "",
 ) -> None:
-    threshold = None if coverage is None else Threshold.at(coverage, model.quantiles)
-    table, vocabulary = open_table(str(spec.source), spec.sep, spec.encoding), model.vocabulary
+    table, vocabulary = open_with(spec), model.vocabulary
+    refuse_text_flags([table], spec.sep, spec.encoding)
+    scorer = Scorer(model, table, coverage)
     inputs, batches = table.stored()
-    schema = _with_outputs(inputs, table, prefix, threshold is not None)
+    schema = _with_outputs(inputs, table, prefix, scorer.outputs)
     as_written = table.columns
     sides = recbole.side_tables(table, spec)
     joined = {name for side in sides.values() for name in side.columns} - set(table.columns)
     table.require(*(name for name in vocabulary.columns if name not in joined))
     lookups = {key: Lookup(side.read(), key) for key, side in sides.items()}
     # `require` may have matched a header in another case. The output keeps the file's spelling.
-    needed = {*vocabulary.columns, *lookups}
+    needed, places = {*vocabulary.columns, *lookups}, {n: at for at, n in enumerate(inputs.names)}
     read = {
-        name: schema.names.index(written)
+        name: places[written]
         for name, written in zip(table.columns, as_written, strict=True)
         if name in needed
     }
 
-    firsts = [field.start for field in vocabulary.fields]
-    unseen, abstained, start = np.zeros(len(firsts), np.int64), 0, 0
     with writing(out, schema) as write, progress.task("Scoring", table.estimated_rows()) as advance:
-        for number, rows in enumerate(_chunks(batches)):
+        for rows in chunks(batches):
             texts = pa.record_batch(
                 {name: as_text(rows[at].combine_chunks(), name) for name, at in read.items()}
             )
             for key, lookup in lookups.items():
                 texts = lookup.extend(texts, key)
-            with table.locating(start):
-                ids = vocabulary.encode(texts)
-            outputs = list(model.predict(ids, stream=number))
-            if threshold is not None:
-                outputs.append(
-                    threshold.abstains(outputs[1], pa.table(texts).select(vocabulary.columns))
-                )
-                abstained += int(outputs[-1].sum())
-            write(pa.table([*rows.columns, *outputs], schema=schema))
-            unseen += (ids[:, firsts] == vocabulary.layout.offsets[:-1]).sum(axis=0)
-            start += len(rows)
+            write(pa.table([*rows.columns, *scorer.score(texts)], schema=schema))
             advance(len(rows))
-    _report_unseen(model, unseen / max(start, 1))
-    abstaining = f", abstaining on {abstained / max(start, 1):.1%}" if threshold else ""
-    progress.notice(f"Scored {start:,} rows into {out}{abstaining}.")
+    for notice in scorer.unseen.notices():
+        progress.notice(notice)
+    for warning in scorer.unseen.warnings():
+        progress.warn(warning)
+    if table.empty_rows:
+        progress.warn(
+            f"Empty rows left out: {table.empty_rows:,}. So the rows of {out} do not line up with "
+            f"those of {table.path}."
+        )
+    share = scorer.abstained / max(scorer.rows, 1)
+    abstaining = "" if coverage is None else f", abstaining on {share:.1%}"
+    progress.notice(f"Scored {scorer.rows:,} rows into {out}{abstaining}.")
 
 
-def _with_outputs(schema: pa.Schema, table: TextTable, prefix: str, abstain: bool) -> pa.Schema:
-    added = {"probability": pa.float64(), "uncertainty": pa.float64()}
-    for name, kind in (added | ({"abstain": pa.bool_()} if abstain else {})).items():
+def _with_outputs(
+    schema: pa.Schema, table: TextTable, prefix: str, outputs: dict[str, pa.DataType]
+) -> pa.Schema:
+    for name, kind in outputs.items():
         if prefix + name in schema.names:
             raise RecbenchError(
                 f"{table.path} already has a column {prefix + name!r}. To keep both, name the new "
@@ -83,7 +113,7 @@ def _with_outputs(schema: pa.Schema, table: TextTable, prefix: str, abstain: boo
     return schema
 
 
-def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+def chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     """Of one size, so that a method's random draws do not depend on the file's format."""
     waiting: list[pa.RecordBatch] = []
     for batch in batches:
@@ -94,14 +124,3 @@ def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         waiting = rows.to_batches()
     if any(map(len, waiting)):
         yield pa.Table.from_batches(waiting)
-
-
-def _report_unseen(model: SavedClickModel, shares: np.ndarray) -> None:
-    by_name = dict(zip((field.name for field in model.vocabulary.fields), shares, strict=True))
-    if some := [f"{name} {share:.1%}" for name, share in by_name.items() if share >= 0.0005]:
-        progress.notice(f"Rows with a value that training never saw: {', '.join(some)}.")
-    if most := [repr(name) for name, share in by_name.items() if share > SUSPECT_UNSEEN_SHARE]:
-        progress.warn(
-            f"Most values of {', '.join(most)} are new to the model. Ids are compared as text: "
-            "check that they are written as they were for fit."
-        )

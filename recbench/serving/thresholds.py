@@ -1,6 +1,7 @@
 """When to abstain: a cut in uncertainty that keeps a given share of the validation rows."""
 
 import hashlib
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Threshold(NamedTuple):
 
     @classmethod
     def at(cls, coverage: float, quantiles: np.ndarray) -> "Threshold":
-        if not 0 < coverage <= 100:
+        if not isinstance(coverage, Real) or not 0 < coverage <= 100:
             raise RecbenchError("--coverage is the percentage of rows to keep, such as 90.")
         if coverage <= 1:
             raise RecbenchError(f"--coverage is a percentage: write {100 * coverage:g}.")

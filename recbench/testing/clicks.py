@@ -10,11 +10,12 @@ from safetensors.torch import load, save
 from recbench import registry
 from recbench.data.clicks.encoder import Encoder, Rows
 from recbench.data.clicks.load import load_clicks
-from recbench.data.clicks.table import PADDING, TEST, TRAIN, VALID
+from recbench.data.clicks.vocabulary import Vocabulary
 from recbench.data.spec import DataSpec
 from recbench.evaluation.metrics.clicks import auc
 from recbench.models.click.neural.examples import id_batches
 from recbench.runtime import Runtime
+from recbench.splits.rows import default_splitter
 from recbench.uncertainty.base import Predictor
 from recbench.uncertainty.training import retrain_predictor
 
@@ -26,9 +27,9 @@ SMALL = "dim=8:hidden=32x16:epochs=2:batch=512:lr=0.01"
 @cache
 def demo_rows() -> tuple[Rows, ...]:
     table = load_clicks(DataSpec(source="demo"))
-    encoder = Encoder(table, table.part(TRAIN)[:6000])
-    sizes = {TRAIN: 6000, VALID: 500, TEST: 1500}
-    return tuple(Rows(encoder, table.part(part)[:size]) for part, size in sizes.items())
+    train, valid, test, _ = default_splitter(table).split(table)
+    encoder = Encoder(table, train[:6000])
+    return tuple(Rows(encoder, rows) for rows in (train[:6000], valid[:500], test[:1500]))
 
 
 class _Contract:
@@ -58,9 +59,7 @@ class _Contract:
         assert auc(demo_rows()[2].labels, probability) > 0.6
 
     def test_scores_a_row_whose_ids_are_all_unseen(self) -> None:
-        layout = demo_rows()[0].encoder.layout
-        unseen = torch.full((1, layout.columns[-1]), PADDING, dtype=torch.int32)
-        unseen[0, list(layout.columns[:-1])] = torch.tensor(layout.offsets[:-1], dtype=torch.int32)
+        unseen = torch.from_numpy(Vocabulary.of(demo_rows()[0].encoder).unseen_row())
         probability, uncertainty = self.fit().predict([unseen.to(Runtime.choose().device)])
         assert 0 < probability[0] < 1 and np.isfinite(uncertainty[0])
 

@@ -1,7 +1,8 @@
 """What a method provides: the models it needs, a state fitted on them, and scores."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -87,6 +88,7 @@ class Predictor:
     networks: Networks
     state: State
     seed: int
+    seeding: Callable[..., AbstractContextManager] = seeded
 
     @classmethod
     def fit(cls, method: Method, networks: Networks, evidence: Evidence) -> "Predictor":
@@ -96,7 +98,7 @@ class Predictor:
     def predict(self, batches: Iterable[Any], stream: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Probabilities and uncertainties. Another `stream` draws other random numbers."""
         pieces = [(np.empty(0), np.empty(0))]
-        with torch.no_grad(), seeded(self.seed, 3, stream):
+        with torch.no_grad(), self.seeding(self.seed, 3, stream):
             for batch in batches:
                 probability, uncertainty = self.method.score(self.networks, self.state, batch)
                 # Copies: small tensors that outlive large ones fragment torch's heap.

@@ -23,7 +23,8 @@ class Random(Method):
 
     def score(self, networks: Networks, state: State, inputs: Tensor) -> Scores:
         probability = probability_of(networks[0](inputs).logit)
-        return Scores(probability, torch.rand_like(probability))
+        noise = torch.rand(len(probability), dtype=torch.float64, device=probability.device)
+        return Scores(probability, noise)
 
     def pick(self, predictor: Predictor, pool: Iterable[Any], size: int, count: int) -> np.ndarray:
         return np.random.default_rng(predictor.seed).permutation(size)[:count]

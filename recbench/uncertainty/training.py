@@ -1,7 +1,7 @@
 """All that a benchmark asks of click models and methods: checks first, then training."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from recbench import registry
-from recbench.data.clicks.encoder import QUANTILE_BINS, Layout, Rows
+from recbench.data.clicks.bins import QUANTILE_BINS
+from recbench.data.clicks.encoder import Layout, Rows
 from recbench.data.clicks.table import ClickTable
 from recbench.errors import RecbenchError
 from recbench.models.click.base import (

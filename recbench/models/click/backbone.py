@@ -142,6 +142,6 @@ class Backbone(ClickModel):
 
 def has_bf16(device: str) -> bool:
     """Whether bfloat16 products are native. Emulated, they are slower than float32."""
-    if device == "cuda":
+    if device.startswith("cuda"):
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()

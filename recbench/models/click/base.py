@@ -2,9 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
+import numpy as np
 from torch import Tensor
 
 from recbench.data.clicks.encoder import Layout, Rows
@@ -116,3 +118,14 @@ class ClickModel(Component):
 def layout_of(model: Any) -> Layout:
     """The columns of ids that a fitted model reads."""
     return model.embedding.layout if isinstance(model, Network) else model.layout
+
+
+def with_layout(model: Any, layout: Layout) -> Fitted:
+    """The same weights, reading rows that give multi-valued fields other numbers of columns."""
+    if not isinstance(model, Network):
+        twin = copy(model)
+        twin.layout = layout
+        return twin
+    twin = deepcopy(model, {id(t): t for t in model.state_dict(keep_vars=True).values()})
+    twin.embedding.layout, twin.embedding.columns = layout, np.array(layout.columns)
+    return twin

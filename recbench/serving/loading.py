@@ -1,0 +1,101 @@
+"""`recbench.load`: a saved model inside a running program."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+
+# torch first, so that Numba joins its OpenMP pool instead of starting a second one.
+import torch  # isort: skip
+import numba
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recbench import progress
+from recbench.data.formats.frames import FrameTable
+from recbench.errors import RecbenchError
+from recbench.serving.click_model import SavedClickModel
+from recbench.serving.folder import read_manifest
+from recbench.serving.ranking_model import RankingModel
+from recbench.serving.recommending import SCHEMA, ranked_lists, read_histories
+from recbench.serving.scoring import Scorer, chunks
+from recbench.serving.unseen import SUSPECT_SHARE
+from recbench.uncertainty.randomness import privately_seeded
+
+# A service meets new ids all day. Only so many rows at once can show a fault in their spelling.
+FEWEST_ROWS_TO_WARN = 20
+
+# For all models: dropout's mode is shared, and one of Numba's threading layers ends the process
+# if two threads enter it.
+_turn = threading.RLock()
+
+
+class LoadedModel:
+    """What `load` returns. A click model has `score`, and a recommender has `recommend`."""
+
+    def __init__(self, model: SavedClickModel | RankingModel) -> None:
+        self._model = model
+
+    def score(self, frame: pd.DataFrame, coverage: float | None = None) -> pd.DataFrame:
+        """A copy of the rows with `probability`, `uncertainty` and, given `coverage`, `abstain`."""
+        if not isinstance(self._model, SavedClickModel):
+            raise RecbenchError("This model is a recommender. Call its recommend.")
+        table = FrameTable(frame)
+        scorer = Scorer(self._model, table, coverage)
+        if taken := [name for name in scorer.outputs if name in table.columns]:
+            raise RecbenchError(f"The DataFrame already has a column {taken[0]!r}. Rename it.")
+        pieces = [[np.empty(0, kind.to_pandas_dtype()) for kind in scorer.outputs.values()]]
+        batches = chunks(table.batches(self._model.vocabulary.columns))
+        texts = [rows.combine_chunks().to_batches()[0] for rows in batches]
+        with _taking_turns():
+            pieces += map(scorer.score, texts)
+        for warning in scorer.unseen.warnings() if len(frame) >= FEWEST_ROWS_TO_WARN else ():
+            progress.warn(warning)
+        columns = map(np.concatenate, zip(*pieces, strict=True))
+        return frame.assign(**dict(zip(scorer.outputs, columns, strict=True)))
+
+    def recommend(self, frame: pd.DataFrame, k: int = 10) -> pd.DataFrame:
+        """`user`, `item`, `rank` and `score` of the k best new items, from users' histories."""
+        if not isinstance(self._model, RankingModel):
+            raise RecbenchError("This model is a click model. Call its score.")
+        if not isinstance(k, Integral) or k < 1:
+            raise RecbenchError(f"k is the number of items for each user, 1 or more; not {k!r}.")
+        with _taking_turns():
+            histories = read_histories(self._model, FrameTable(frame))
+            lists = [SCHEMA.empty_table(), *ranked_lists(self._model, histories, int(k))]
+        if len(frame) >= FEWEST_ROWS_TO_WARN and histories.unknown_share > SUSPECT_SHARE:
+            progress.warn(histories.warnings[0])
+        return pa.concat_tables(lists).to_pandas(use_threads=False)
+
+
+def load(folder: str | PathLike) -> LoadedModel:
+    """Open a folder that `recbench fit` saved. All of it is read now, and it runs on the CPU."""
+    path = Path(folder).expanduser()
+    manifest = read_manifest(path)
+    with _taking_turns():
+        if manifest.task == "recommend":
+            return LoadedModel(RankingModel.load(path, manifest))
+        model = SavedClickModel.load(path, "cpu", manifest)
+    if not any(part.plugin for part in manifest.parts.values()):
+        # A plug-in may draw in any way, so only torch's shared generator can seed it.
+        model = replace(model, predictor=replace(model.predictor, seeding=privately_seeded))
+    return LoadedModel(model)
+
+
+@contextmanager
+def _taking_turns() -> Iterator[None]:
+    """One call at a time, on as many threads as torch has. Both counts are left as they were."""
+    with _turn:
+        threads = torch.get_num_threads()
+        before = numba.get_num_threads()  # the first call starts its pool, and resets OpenMP's size
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        try:
+            yield
+        finally:
+            numba.set_num_threads(before)
