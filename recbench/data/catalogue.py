@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 BARS_FILES = ("train.csv", "valid.csv", "test.csv")
 BARS_CREDIT = "split by Cheng et al. 2020, packaged by BARS"
+BARS_URL = "https://huggingface.co/datasets/reczoo/{0}/resolve/main/{0}.zip"
+LIGHTGCN_FILES = ("train.txt", "test.txt")
+LASTFM_FILES = ("data1.txt", "test1.txt")
+LASTFM_URL = "https://raw.githubusercontent.com/gusye1234/LightGCN-PyTorch/master/data/lastfm"
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ def _movielens(name: str, rows: int, sha256: str, *files: str) -> DataSet:
 def _bars(
     name: str, archive: str, summary: str, credit: str, rows: int, md5s: str, *raw: str
 ) -> DataSet:
-    url = f"https://huggingface.co/datasets/reczoo/{archive}/resolve/main/{archive}.zip"
+    url = BARS_URL.format(archive)
     return DataSet(
         name,
         summary,
@@ -64,7 +68,7 @@ def _bars(
 
 
 def _lightgcn(name: str, summary: str, credit: str, users: int, md5s: str) -> DataSet:
-    files = ("train.txt", "test.txt")
+    files = LIGHTGCN_FILES
     base = f"https://raw.githubusercontent.com/kuandeng/LightGCN/master/Data/{name}"
     return DataSet(
         name,
@@ -189,6 +193,32 @@ _ALL = (
         "Amazon reviews",
         52_643,
         "c916ecac04ca72300a016228258b41ed 30f8ccfea18d25007ba9fb9aba4e174d",
+    ),
+    DataSet(
+        "amazon-cds",
+        "CD reviews",
+        "McAuley's Amazon reviews; packaged by BARS as AmazonCDs_m1",
+        layouts=(LIGHTGCN_FILES,),
+        log="lightgcn:amazon_cds",
+        rows=43_169,
+        downloads=(
+            Download(
+                BARS_URL.format("AmazonCDs_m1"),
+                {
+                    "train.txt": "2df6a35cac4373cf3eef95f75568da0a",
+                    "test.txt": "d29acb66d0fb74bc3bc0791cbbce5cf2",
+                },
+            ),
+        ),
+    ),
+    DataSet(
+        "lastfm",
+        "Artists played",
+        "HetRec 2011 Last.fm (Cantador, Brusilovsky and Kuflik); LightGCN's split (He et al. 2020)",
+        layouts=(LASTFM_FILES, LIGHTGCN_FILES),
+        log="lightgcn:lastfm",
+        rows=1_878,
+        downloads=tuple(Download(f"{LASTFM_URL}/{file}", {file: None}) for file in LASTFM_FILES),
     ),
 )
 CATALOGUE = {dataset.name: dataset for dataset in _ALL}

@@ -1,5 +1,7 @@
 """`--data` and its flags to a source of user-item pairs."""
 
+import re
+import shlex
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +27,10 @@ from recbench.store.files import digest
 from recbench.store.records import DataInfo
 
 FLAGS = ("user", "item", "rating", "min_rating", "time", "columns", "sep", "encoding")
+LIKE_A_RATING = re.compile(
+    r"(^|[\W_])(ratings?|relevan\w*|rel|label|click(ed)?|liked?|stars?|grade|gain|score|target|y)$",
+    re.IGNORECASE,
+)
 OWN_TIME = "timestamp"
 """What MovieLens, the simulator and RecBole call their times."""
 
@@ -66,6 +72,12 @@ def pair_columns(table: TextTable, spec: DataSpec) -> PairColumns:
     if len(set(columns.names)) < len(columns.names):
         raise RecbenchError("--user, --item, --rating and --time must name different columns.")
     table.require(*columns.names)
+    unread = [name for name in table.columns if name not in columns.names]
+    if not rating and (ratings := [name for name in unread if LIKE_A_RATING.search(name)]):
+        progress.warn(
+            f"The column {ratings[0]!r} of {table.path.name} is ignored, so every row counts as "
+            f"liked. To filter by it, add --rating {shlex.quote(ratings[0])} --min-rating X."
+        )
     return columns
 
 
@@ -77,8 +89,7 @@ def _ready_log(name: str, ready: ReadySplit, spec: DataSpec) -> LogSource:
             f"Not read in {folder}: {', '.join(skipped)}. The split is "
             f"{', '.join(file.name for file in ready.files)}."
         )
-    names, timed = [file.name for file in ready.files], filter(None, [spec.time])
-    info = DataInfo(name=name, fingerprint=digest(names, digests(*ready.files), *timed))
+    info = DataInfo(name=name, fingerprint=ready.fingerprint(spec.time))
     return _with_recbole_users(ready.source(info, spec.time), ready.files[0], spec)
 
 

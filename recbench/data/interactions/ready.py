@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 from recbench.data.formats.files import open_table
 from recbench.data.formats.ids import align_ids
 from recbench.data.interactions.source import Layout, LogSource, PairColumns, Pairs, stream_pairs
+from recbench.data.sources import digests
 from recbench.errors import RecbenchError
+from recbench.store.files import digest
 from recbench.store.records import DataInfo
 
 # Each layout's files: the training file, then the others, of which one at least must be there.
@@ -30,6 +32,10 @@ class ReadySplit(NamedTuple):
 
     def source(self, info: DataInfo, time: str | None = None) -> LogSource:
         return LogSource(info, partial(self._stream, time), self.layout)
+
+    def fingerprint(self, time: str | None = None) -> str:
+        names = [file.name for file in self.files]
+        return digest(names, digests(*self.files), *filter(None, [time]))
 
     def parts(self) -> dict[str, Path]:
         """The files by their role, such as "train" or "test_te"."""
