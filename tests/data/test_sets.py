@@ -3,6 +3,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -68,6 +69,10 @@ def test_ml_1m_layout(put):
     film = {"item": "7", "year": "1994", "title": "léon|a|film", "genre": "Crime|Drama"}
     assert row(table, 0) == profile | film
     assert table.labels[:5].tolist() == [0, 0, 0, 1, 1]
+    log = load_interactions(DataSpec(source="ml-1m"))
+    assert log.times[:3].tolist() == [3, 4, 8]
+    described = [values[0].as_py() for values in log.attributes(log.all_user_ids).values()]
+    assert described == ["F", "25-34", "school student"]
     assert pairs("ml-1m")[:2] == [("1", "8"), ("1", "7")]
     assert table.info.caveat == find_log(DataSpec()).info.caveat == "partial: 20 rows"
     assert parts(load("ml-1m", time="timestamp")).test.tolist() == [16, 17, 18, 19]
@@ -157,6 +162,54 @@ def test_a_ready_split_is_left_to_its_reader(put):
     put("split/test.txt", "0 4")
     assert before.layout == "lightgcn"
     assert find_log(DataSpec(source="split")).info.fingerprint != before.info.fingerprint
+
+
+def test_a_named_split_keeps_the_fingerprint_of_its_folder(put):
+    for name in ("lastfm", "amazon-cds", "other"):
+        put(f"{name}/train.txt", "0 1 2")
+        put(f"{name}/test.txt", "0 3")
+    infos = [find_log(DataSpec(source=name)).info for name in ("lastfm", "amazon-cds", "other")]
+    assert len({info.fingerprint for info in infos}) == 1
+    assert [bool(info.caveat) for info in infos] == [True, True, False]
+
+
+def test_lastfm_as_published(put):
+    put("lastfm/data1.txt", "2\t51\t13883", "3\t52\t7")
+    put("lastfm/test1.txt", "2\t52\t90")
+    assert pairs("lastfm") == [("2", "51"), ("3", "52"), ("2", "52")]
+    assert load_interactions(DataSpec(source="lastfm")).parts["test"] == slice(2, 3)
+
+
+def test_a_file_that_a_ready_split_leaves_out_is_named(put, capsys):
+    for name in ("train", "test", "val", "user_list"):
+        put(f"split/{name}.txt", "0 1")
+    find_log(DataSpec(source="split"))
+    assert ": val.txt. The split is" in " ".join(capsys.readouterr().err.split())
+
+
+def test_recbole_brings_its_own_times_and_attributes(put):
+    header = "user_id:token\titem_id:token\ttimestamp:float"
+    put("shop/shop.inter", header, "a\tx\t5", "b\tx\t3")
+    put("shop/shop.user", "user_id:token\tplan:token\tspend:float", "b\tfree\t0.5")
+    log = load_interactions(DataSpec(source="shop"))
+    assert log.times.tolist() == [5, 3]
+    assert log.attributes(log.all_user_ids) == {"plan": pa.array(["", "free"])}
+    put("shop/shop.inter", header, "a\tx\t5", "b\tx\t")
+    assert load_interactions(DataSpec(source="shop")).times is None
+
+
+def test_lists_and_json_lines_give_the_pairs_of_a_plain_file(put, capsys):
+    put("plain.csv", "u,i,r", "a,x,5", "a,y,", "b,x,4")
+    put(
+        "lists.jsonl",
+        '{"u": "a", "i": ["x", "y"], "r": [5, 1]}',
+        '{"u": "b", "i": ["x"], "r": [4]}',
+    )
+    put("bare.csv", "a,x,5", "b,x,4")
+    flags, liked = {"user": "u", "item": "i", "rating": "r"}, [("a", "x"), ("b", "x")]
+    assert pairs("plain.csv", **flags) == pairs("lists.jsonl", **flags) == liked
+    assert pairs("bare.csv", columns=("u", "i", "r"), **flags) == liked
+    assert "having no rating: 1." in capsys.readouterr().err
 
 
 def test_only_the_default_falls_back_to_demo(put, capsys):
