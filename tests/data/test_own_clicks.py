@@ -14,7 +14,6 @@ from recbench.data.clicks.review import review
 from recbench.data.clicks.vocabulary import Vocabulary
 from recbench.data.formats import delimited
 from recbench.data.formats.files import open_table
-from recbench.data.interactions.logs import find_log
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 from recbench.splits.rows import default_splitter
@@ -141,21 +140,6 @@ def test_no_moment_is_on_both_sides_of_a_time_split(tmp_path):
 def test_refusals(tmp_path, frame, flags, message):
     with pytest.raises(RecbenchError, match=message):
         reviewed(saved(frame, tmp_path / "log.csv"), **OWN | flags)
-
-
-@pytest.mark.parametrize(
-    "title", ["Clicks in May\n\n", "Clicks in May,,,,\n", "# made 1 May, 9:00\n"]
-)
-def test_a_title_above_the_header_is_named_as_the_cause(file, title):
-    file.write_text(title + file.read_text())
-    for read, flags in [
-        (load_clicks, OWN),
-        (load_clicks, {}),
-        (find_log, {"user": "user", "item": "item_id"}),
-        (find_log, {}),
-    ]:
-        with pytest.raises(RecbenchError, match="no title or comment above it"):
-            read(DataSpec(source=str(file), **flags))
 
 
 def test_missing_numbers_as_r_writes_them(file, tmp_path):

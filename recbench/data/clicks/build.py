@@ -16,7 +16,7 @@ import pyarrow as pa
 from recbench import progress
 from recbench.data.clicks.bins import to_float32
 from recbench.data.clicks.features import field_numbers, field_texts, most_tokens, split_tokens
-from recbench.data.clicks.table import Encoded, Field
+from recbench.data.clicks.table import VALUES, Encoded, Field
 from recbench.data.formats.cells import factorize
 from recbench.data.sources import ClickSource, Piece
 from recbench.errors import RecbenchError
@@ -28,9 +28,9 @@ UNLABELLED = 255
 """As a piece's label, it marks a row to leave out."""
 # Every row is stored as wide as the longest list, so a long table keeps fewer tokens of a cell.
 FEWEST_TOKENS, MOST_TOKENS, TOKEN_CELLS = 64, 1024, 2**26
+# Below these, minding the memory costs a wide table more time than encoding it.
 LARGE_COLUMN = 2**24  # bytes
 MANY_ROWS = 2**16
-VALUES = pa.schema({"value": pa.large_string()})
 MEMORY_PER_ROW = 48
 MEMORY_PER_VALUE = 40
 DISK_PER_CELL = 8  # the finished code, and its share of what is put aside
@@ -67,7 +67,9 @@ def build_arrays(source: ClickSource, name: str, folder: Path) -> None:
         sizes, per_row, unlabelled = _read(source, name, shelf)
         for key in list(per_row):
             per_row.pop(key).tofile(folder / f"{key}.bin")
-        fields, warnings = _write_values(source.fields, sizes, shelf, folder / "values.arrow")
+        fields, offsets, warnings = _write_values(
+            source.fields, sizes, shelf, folder / "values.bin"
+        )
         unrounded = [f.name for f in fields if f.kind == "number" and _is_rounded(f, sizes, shelf)]
         needed = sum(sizes) * (4 * fields[-1].columns.stop + 8 * len(unrounded))
         require_disk(folder, needed, f"Encoding {name}", MORE_DISK)
@@ -75,7 +77,13 @@ def build_arrays(source: ClickSource, name: str, folder: Path) -> None:
         _write_numbers(unrounded, len(sizes), shelf, folder / "numbers.bin")
     if unlabelled:
         warnings.append(f"Rows of {name} left out for having no rating: {unlabelled:,}.")
-    encoded = Encoded(fields=fields, rows=sum(sizes), unrounded=unrounded, warnings=warnings)
+    encoded = Encoded(
+        fields=fields,
+        rows=sum(sizes),
+        value_offsets=offsets,
+        unrounded=unrounded,
+        warnings=warnings,
+    )
     (folder / "encoded.json").write_text(encoded.model_dump_json(), "utf-8")
 
 
@@ -152,13 +160,13 @@ def _is_rounded(field: Field, sizes: list[int], shelf: _Shelf) -> bool:
 
 def _write_values(
     fields: list[Field], sizes: list[int], shelf: _Shelf, path: Path
-) -> tuple[list[Field], list[str]]:
-    """Returns the fields with their places and sizes, and a warning if any lists were cut."""
+) -> tuple[list[Field], list[int], list[str]]:
+    """Returns the fields with their places and sizes, their offsets in the file, and warnings."""
     list_cells = sum(sizes) * sum(field.kind == "tokens" for field in fields)
     most = int(np.clip(TOKEN_CELLS // max(1, list_cells), FEWEST_TOKENS, MOST_TOKENS))
     placed: list[Field] = []
-    cut = []
-    with path.open("wb") as file, pa.ipc.new_file(file, VALUES) as writer:
+    offsets, cut = [0], []
+    with path.open("wb") as file:
         for field in progress.track(fields, "Merging values", len(fields)):
             values, longest = pa.array([], pa.string()), 1
             if field.kind != "number":
@@ -168,7 +176,8 @@ def _write_values(
             start = placed[-1].columns.stop if placed else 0
             place = {"start": start, "size": len(values), "width": min(longest, most)}
             placed.append(field.model_copy(update=place))
-            writer.write(pa.record_batch([values.cast(pa.large_string())], VALUES))
+            file.write(pa.record_batch([values.cast(pa.large_string())], VALUES).serialize())
+            offsets.append(file.tell())
             del values
             if sum(sizes) >= MANY_ROWS:
                 pa.default_memory_pool().release_unused()
@@ -176,7 +185,7 @@ def _write_values(
         f"Training keeps the first {most:,} values of a list, and some lists are longer: "
         f"{', '.join(cut)}. Put the values that matter first."
     )
-    return placed, [warning] if cut else []
+    return placed, offsets, [warning] if cut else []
 
 
 def _merge(field: Field, batches: int, shelf: _Shelf, most: int) -> tuple[pa.Array, int]:

@@ -159,18 +159,25 @@ class Rows:
         return map(self.ids, chunked(np.arange(len(self), dtype=np.int32)))
 
     def shuffled(self, rng: np.random.Generator, batch: int) -> Iterator[tuple[np.ndarray, ...]]:
-        """One epoch's batches of ids and labels, equal in size to within a few rows.
+        """One epoch's batches of ids and labels, equal in size to within a few rows."""
+        for positions, order in self.shuffled_chunks(rng, batch):
+            ids, labels = self.ids(positions), self.labels[positions]
+            for picked in np.array_split(order, -(-len(ids) // batch)):
+                yield ids.take(picked, axis=0), labels[picked]
 
-        Rows are mixed within chunks made of blocks drawn from all over the set, so that reading
-        from disk stays sequential.
+    def shuffled_chunks(
+        self, rng: np.random.Generator, batch: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """One epoch: each chunk's ascending positions, and the order in which to train on them.
+
+        A chunk is made of blocks drawn from all over the set, so that reading from disk stays
+        sequential.
         """
         blocks = rng.permutation(-(-len(self) // SHUFFLE_BLOCK))
         for drawn in np.array_split(blocks, -(-len(self) // max(2 * CHUNK_ROWS, batch))):
             positions = (np.sort(drawn)[:, None] * SHUFFLE_BLOCK + np.arange(SHUFFLE_BLOCK)).ravel()
             positions = positions[positions < len(self)]
-            ids, labels = self.ids(positions), self.labels[positions]
-            for picked in np.array_split(rng.permutation(len(ids)), -(-len(ids) // batch)):
-                yield ids.take(picked, axis=0), labels[picked]
+            yield positions, rng.permutation(len(positions))
 
     @cached_property
     def _all_ids(self) -> np.ndarray:

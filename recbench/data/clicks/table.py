@@ -20,6 +20,7 @@ PADDING = -1
 CHUNK_ROWS = 2**19
 CHUNK_CELLS = 2**24
 NO_USER = -1
+VALUES = pa.schema({"value": pa.large_string()})
 
 
 class Field(BaseModel):
@@ -57,6 +58,8 @@ class Encoded(BaseModel):
 
     fields: list[Field]
     rows: int
+    value_offsets: list[int]
+    """Where each field's texts begin in values.bin, and where the last end."""
     unrounded: list[str]
     """The numeric fields that float32 cannot hold. numbers.bin has them, one after another."""
     warnings: list[str]
@@ -90,7 +93,7 @@ class ClickTable:
         self.split_by_time = meta.split_by_time
         self.width = sum(field.width for field in self.fields)
         self.warnings = encoded.warnings
-        self._rows = encoded.rows
+        self._rows, self._value_offsets = encoded.rows, encoded.value_offsets
         self._unrounded = {name: place for place, name in enumerate(encoded.unrounded)}
         self._places = {field.name: place for place, field in enumerate(self.fields)}
 
@@ -145,8 +148,11 @@ class ClickTable:
 
     def values(self, field: Field) -> pa.Array:
         """The texts that a field's codes stand for."""
-        with (self.arrays / "values.arrow").open("rb") as file:
-            values = pa.ipc.open_file(file).get_batch(self._places[field.name])["value"]
+        place = self._places[field.name]
+        start, stop = self._value_offsets[place : place + 2]
+        with (self.arrays / "values.bin").open("rb") as file:
+            file.seek(start)
+            values = pa.ipc.read_record_batch(file.read(stop - start), VALUES)["value"]
         return values.cast(pa.string()) if values.nbytes < 2**31 else values
 
     def codes(self, rows: np.ndarray) -> np.ndarray:
@@ -192,7 +198,7 @@ class ClickTable:
 
     def _mapped(self, name: str, dtype: type) -> np.ndarray:
         # Mapping anew for each call keeps resident memory flat however large the file is.
-        return np.asarray(np.memmap(self.arrays / name, dtype, "r"))
+        return np.asarray(np.memmap(str(self.arrays / name), dtype, "r"))
 
     def _optional(self, name: str, dtype: type) -> np.ndarray | None:
         return self._mapped(name, dtype) if (self.arrays / name).exists() else None
