@@ -5,21 +5,32 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
+from numba import njit, prange
 from torch import Tensor
 
+from recbench.kernels import lanes
 from recbench.kernels.embeddings import as_array, kernel
 from recbench.kernels.lanes import fill, load, store
-from recbench.kernels.simd import LANES
+from recbench.kernels.simd import INNER, LANES
 
 # cos(2πt) as a polynomial in t², lowest power first: good to 1e-6 for |t| <= 1/2.
-COSINE_SERIES = np.array([(-4 * math.pi**2) ** n / math.factorial(2 * n) for n in range(10)])
+COSINE_SERIES = (
+    np.polynomial.Chebyshev.interpolate(lambda x: np.cos(2 * np.pi * np.sqrt(x)), 6, (0, 0.25))
+    .convert(kind=np.polynomial.Polynomial)
+    .coef.astype(np.float32)
+)
 ROUNDER = 1.5 * 2**23  # adding and subtracting this rounds a float32 to a whole number
 
 
 def relu_and_drop(values: Tensor, rate: float) -> Tensor:
     """In place and on the CPU, without dropout's rescaling."""
     return _ReluAndDrop.apply(values, rate)
+
+
+def activate(values: np.ndarray, bias: np.ndarray, rate: float, outputs: np.ndarray) -> None:
+    """outputs ← `relu_and_drop` of values + bias, in as many columns as `bias` has."""
+    seed = int(torch.randint(2**32, ())) if rate else 0
+    _activate(values, bias[None], int(rate * 2**32), seed, outputs)
 
 
 def where_active(gradient: Tensor, outputs: Tensor) -> Tensor:
@@ -42,8 +53,7 @@ def scaled_cosine(angles: Tensor, scale: float) -> Tensor:
 class _ReluAndDrop(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, rate: float) -> Tensor:
-        seed = int(torch.randint(2**32, ())) if rate else 0
-        _relu_and_drop(_bits(values), int(rate * 2**32), seed)
+        activate(as_array(values), np.zeros(values.shape[1], np.float32), rate, as_array(values))
         ctx.mark_dirty(values)
         ctx.save_for_backward(values)
         return values
@@ -104,17 +114,15 @@ def _bits(floats: Tensor) -> np.ndarray:
 
 
 @kernel
-def _relu_and_drop(bits: np.ndarray, threshold: int, seed: int) -> None:
-    """Zero what is negative, and entries whose position hashes below threshold."""
-    width = bits.shape[1]
-    for row in prange(len(bits)):
-        start = np.uint32(seed + row * width)
-        for column in range(width):
-            mixed = np.uint32(np.uint32(start + np.uint32(column)) * np.uint32(0x9E3779B1))
-            mixed = np.uint32(np.uint32(mixed ^ (mixed >> np.uint32(15))) * np.uint32(0x85EBCA6B))
-            mixed = np.uint32(np.uint32(mixed ^ (mixed >> np.uint32(13))) * np.uint32(0xC2B2AE35))
-            keep = (bits[row, column] > 0) & (mixed >= np.uint32(threshold))
-            bits[row, column] = bits[row, column] if keep else 0
+def _activate(
+    values: np.ndarray, bias: np.ndarray, threshold: int, seed: int, outputs: np.ndarray
+) -> None:
+    width = bias.shape[1]
+    for row in prange(len(values)):
+        start, room = seed + np.intp(row) * width, outputs.shape[1]
+        for at in range(0, width, LANES):
+            summed = load(values, row, at, width - at) + load(bias, 0, at, width - at)
+            store(outputs, row, at, room - at, lanes.relu_and_drop(summed, start + at, threshold))
 
 
 @kernel
@@ -134,6 +142,16 @@ def _outer(by_row: np.ndarray, by_column: np.ndarray, outer: np.ndarray) -> None
             store(outer, row, at, width - at, product)
 
 
+@njit(forceinline=True, **INNER)
+def cosine_of_turns(turns: Any) -> Any:
+    within = turns - (turns + ROUNDER - ROUNDER)
+    square = within * within
+    cosine = square * COSINE_SERIES[-1] + COSINE_SERIES[-2]
+    for power in range(len(COSINE_SERIES) - 3, -1, -1):
+        cosine = cosine * square + COSINE_SERIES[power]
+    return cosine
+
+
 @kernel
 def _cosine(
     angles: np.ndarray, turns: float, scale: float, factors: np.ndarray, cosines: np.ndarray
@@ -142,11 +160,7 @@ def _cosine(
     width = angles.shape[1]
     for row in prange(len(angles)):
         for at in range(0, width, LANES):
-            turn = load(angles, row, at, width - at) * fill(1 / (2 * math.pi)) + fill(turns)
-            turn = turn - (turn + fill(ROUNDER) - fill(ROUNDER))
-            square, cosine = turn * turn, fill(0)
-            for power in range(len(COSINE_SERIES) - 1, -1, -1):
-                cosine = cosine * square + fill(COSINE_SERIES[power])
+            cosine = cosine_of_turns(load(angles, row, at, width - at) * (0.5 / math.pi) + turns)
             if len(factors):
                 cosine = cosine * load(factors, row, at, width - at)
             store(cosines, row, at, width - at, fill(scale) * cosine)

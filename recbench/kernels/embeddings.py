@@ -10,6 +10,9 @@ from recbench.kernels.simd import LANES, total
 AHEAD = 8  # rows between asking for a cache line and using it
 TILE_ROWS = 128  # taken a field at a time, while their cache lines stay near
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+# Adding and subtracting this zeroes a dead unit's fading momentum before it becomes subnormal,
+# which some CPUs are a hundred times slower at.
+FLUSH = np.float32(1e-25)
 
 kernel = njit(cache=True, parallel=True, error_model="numpy")
 

@@ -15,6 +15,11 @@ _INT = ir.IntType(32)
 _FLOATS = _LANES.chunk_type
 _WORDS = ir.VectorType(_INT, LANES)
 _HALF_WORDS = ir.VectorType(ir.IntType(16), LANES)
+_BYTE = ir.IntType(8)
+# For each byte, the positions of its set bits, then zeros.
+_SET_BITS = b"".join(
+    bytes(bit for bit in range(8) if byte >> bit & 1).ljust(8, b"\0") for byte in range(256)
+)
 
 
 def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
@@ -123,3 +128,69 @@ def sqrt(typing: Any, vector: Any) -> Any:
         return cgutils.pack_array(builder, [root])
 
     return _LANES(vector), emit
+
+
+@intrinsic
+def relu_and_drop(typing: Any, vector: Any, position: Any, threshold: Any) -> Any:
+    """Zero what is negative, and each lane where position + lane hashes below the threshold."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.extract_value(args[0], 0)
+        first, limit = (
+            _repeated(builder, context.cast(builder, args[i], signature.args[i], types.uint32))
+            for i in (1, 2)
+        )
+        mixed = builder.add(first, _WORDS(list(range(LANES))))
+        mixed = builder.mul(mixed, _WORDS([0x9E3779B1] * LANES))
+        for shift, factor in ((15, 0x85EBCA6B), (13, 0xC2B2AE35)):
+            mixed = builder.xor(mixed, builder.lshr(mixed, _WORDS([shift] * LANES)))
+            mixed = builder.mul(mixed, _WORDS([factor] * LANES))
+        # An unordered comparison keeps NaN, so that divergence shows.
+        is_positive = builder.fcmp_unordered(">", value, _FLOATS(None))
+        is_kept = builder.and_(is_positive, builder.icmp_unsigned(">=", mixed, limit))
+        return cgutils.pack_array(builder, [builder.select(is_kept, value, _FLOATS(None))])
+
+    return _LANES(vector, position, threshold), emit
+
+
+@intrinsic
+def append_nonzero(typing: Any, places: Any, count: Any, vector: Any, first: Any) -> Any:
+    """Write first + lane for each lane that is not zero at `places[count:]`, an int32 array with
+    16 entries to spare. Returns the new count. There is no branch for the CPU to guess wrong."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(places)(context, builder, args[0]).data
+        end = context.cast(builder, args[1], count, types.intp)
+        start = _repeated(builder, context.cast(builder, args[3], first, types.int32), 8)
+        table = context.insert_const_bytes(builder.module, _SET_BITS, "set_bits")
+        table = builder.bitcast(table, ir.VectorType(_BYTE, 8).as_pointer())
+        value = builder.extract_value(args[2], 0)
+        for half in (0, 8):
+            lanes = builder.shuffle_vector(value, value, start.type([*range(half, half + 8)]))
+            is_set = builder.fcmp_unordered("!=", lanes, lanes.type(None))
+            byte = builder.zext(builder.bitcast(is_set, _BYTE), end.type)
+            bits = builder.zext(builder.load(builder.gep(table, [byte]), align=1), start.type)
+            target = builder.bitcast(builder.gep(data, [end]), start.type.as_pointer())
+            builder.store(builder.add(bits, builder.add(start, start.type([half] * 8))), target, 4)
+            end = builder.add(end, builder.ctpop(byte))
+        return end
+
+    return types.intp(places, count, vector, first), emit
+
+
+@intrinsic
+def put(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    """`array.flat[offset] = value`, without the test for a negative offset."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.gep(data, [context.cast(builder, args[1], offset, types.intp)])
+        builder.store(context.cast(builder, args[2], value, array.dtype), address)
+
+    return types.void(array, offset, value), emit
+
+
+def _repeated(builder: Any, word: Any, lanes: int = LANES) -> Any:
+    words = ir.VectorType(_INT, lanes)
+    first = builder.insert_element(words(ir.Undefined), word, _INT(0))
+    return builder.shuffle_vector(first, first, words(None))

@@ -17,6 +17,7 @@ RowFilter = Callable[[Tensor, Tensor], Tensor]
 
 
 class Ddu(Method):
+    needs = ("features",)
     search_space = {  # noqa: RUF012
         "cap": Span(1.0, 10.0),
         "penalty": Span(1e-4, 1e-1),

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from recbench.errors import RecbenchError
-from recbench.models.click.neural.products import linear
+from recbench.models.click.neural.products import sparse_linear
 from recbench.uncertainty.base import State
 
 MOST_DEAD_FEATURES = 0.8
@@ -22,11 +22,14 @@ class Moments:
     def add(self, features: Tensor) -> None:
         if len(features) == 0:
             return
-        rows = features.double()
-        mean, count = rows.mean(0), self.count + len(rows)
-        centred, shift = rows - mean, mean - self.mean
-        between = torch.outer(shift, shift) * (self.count * len(rows) / count)
-        self.scatter = self.scatter + centred.T @ centred + between
+        # A dead unit adds nothing to the scatter, and most of a regularised network's are dead.
+        mean = features.amax(0).double()
+        (varying,) = (features.amin(0) != mean).nonzero(as_tuple=True)
+        rows = features.index_select(1, varying).double()
+        mean[varying] = rows.mean(0)
+        centred, shift, count = rows - mean[varying], mean - self.mean, self.count + len(rows)
+        self.scatter = self.scatter + torch.outer(shift, shift * (self.count * len(rows) / count))
+        self.scatter[varying[:, None], varying] += centred.T @ centred
         self.mean, self.count = self.mean + shift * (len(rows) / count), count
 
 
@@ -69,7 +72,7 @@ def fit_mixture(classes: list[Moments], ridge: float, notes: list[str]) -> State
 def log_density(state: State, features: Tensor) -> Tensor:
     """log Σ_c π_c N(h; μ_c, Σ_c)."""
     # Centring before the float32 product keeps a large mean from cancelling the digits away.
-    whitened = linear(features - state["centre"], state["whitener"])
+    whitened = sparse_linear(features - state["centre"], state["whitener"])[:, : features.shape[1]]
     to_first = torch.linalg.vector_norm(whitened, dim=1)
     whitened.sub_(state["second_centre"]).div_(state["second_spreads"])
     distances = torch.stack([to_first, torch.linalg.vector_norm(whitened, dim=1)]).double()

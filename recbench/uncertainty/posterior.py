@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from recbench.models.click.neural.products import linear
+from recbench.models.click.neural.products import PREFERS_ONEDNN, linear
 from recbench.uncertainty.base import probability_of
 
 BLOCK = 256
@@ -17,13 +17,18 @@ def curvature(logits: Tensor) -> Tensor:
 
 
 def precision_term(logits: Tensor, features: Tensor) -> Tensor:
-    """A batch's Σ p(1 − p) φφᵀ, in float64 for summing over batches."""
-    weighted = (features * curvature(logits).sqrt()[:, None]).T.contiguous()
-    return linear(weighted, weighted).double()
+    """A batch's Σ p(1 − p) φφᵀ, in float64 for summing over batches. It is symmetric, and blocks
+    above the diagonal are left at zero."""
+    weighted = (features * curvature(logits).sqrt()[:, None]).T
+    weighted = weighted.contiguous() if PREFERS_ONEDNN else weighted  # it would copy each block
+    term = features.new_zeros(len(weighted), len(weighted), dtype=torch.float64)
+    for end in range(BLOCK, len(term) + BLOCK, BLOCK):
+        term[end - BLOCK : end, :end] = linear(weighted[end - BLOCK : end], weighted[:end])
+    return term
 
 
 def whitener(precision: Tensor, ridge: float) -> Tensor:
-    """The lower-triangular W with WᵀW = (precision + ridge · I)⁻¹."""
+    """The lower-triangular W with WᵀW = (precision + ridge · I)⁻¹, from its lower triangle."""
     # Float32 products can leave eigenvalues slightly negative.
     floor = 1e-6 * float(precision.trace())
     identity = torch.eye(len(precision), dtype=precision.dtype, device=precision.device)

@@ -10,6 +10,7 @@ from recbench.uncertainty.posterior import logit_variance, mean_field, precision
 
 
 class Sngp(Method):
+    needs = ("features",)
     search_space = {  # noqa: RUF012
         "cap": Span(1.0, 10.0),
         "length_scale": Span(0.1, 10.0),

@@ -158,13 +158,6 @@ class Rows:
     def chunks(self) -> Iterator[np.ndarray]:
         return map(self.ids, chunked(np.arange(len(self), dtype=np.int32)))
 
-    def shuffled(self, rng: np.random.Generator, batch: int) -> Iterator[tuple[np.ndarray, ...]]:
-        """One epoch's batches of ids and labels, equal in size to within a few rows."""
-        for positions, order in self.shuffled_chunks(rng, batch):
-            ids, labels = self.ids(positions), self.labels[positions]
-            for picked in np.array_split(order, -(-len(ids) // batch)):
-                yield ids.take(picked, axis=0), labels[picked]
-
     def shuffled_chunks(
         self, rng: np.random.Generator, batch: int
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -2,19 +2,21 @@ import numpy as np
 import pytest
 import torch
 
-from recbench.benchmarks.clicks import training_rows
+from recbench.data.clicks.encoder import Encoder, Rows
 from recbench.data.clicks.load import load_clicks
-from recbench.data.clicks.table import TRAIN, VALID
 from recbench.data.spec import DataSpec
 from recbench.errors import DivergedError
 from recbench.evaluation.metrics.clicks import auc
 from recbench.models.click.backbone import Recipe
 from recbench.models.click.deepfm import DeepFM
 from recbench.models.click.neural import trainer as training
+from recbench.models.click.neural.by_autograd import ByAutograd
 from recbench.models.click.neural.examples import id_batches
+from recbench.models.click.neural.feeding import Feeder
 from recbench.models.click.neural.lazy_adam import LazyAdam
 from recbench.models.click.neural.trainer import Trainer, initial_network
 from recbench.runtime import Runtime
+from recbench.splits.rows import default_splitter
 from recbench.testing.clicks import BackboneContract
 
 
@@ -33,7 +35,9 @@ class TestBatchNormInFloat32(BackboneContract):
 @pytest.fixture(scope="module")
 def rows():
     table = load_clicks(DataSpec(source="demo"))
-    return training_rows(table, table.part(TRAIN), table.part(VALID))
+    train, valid, *_ = default_splitter(table).split(table)
+    encoder = Encoder(table, train)
+    return Rows(encoder, train), Rows(encoder, valid)
 
 
 def trainer_for(train, **options):
@@ -56,11 +60,12 @@ def test_the_rate_is_cut_once_and_the_best_epoch_is_kept(rows):
     assert auc(valid.labels, logits(trainer.network, valid).numpy()) == pytest.approx(max(scores))
 
 
-def test_pieces_and_the_plain_optimiser_take_the_same_steps(rows, monkeypatch):
+def test_pieces_and_the_plain_twins_take_the_same_steps(rows, monkeypatch):
     train, valid = rows
     whole = trainer_for(train, epochs=1, dropout=0, precision="fp32")
     embedding = whole.network.embedding
     whole.sparse = LazyAdam(embedding, whole.backbone.l2, train.counts, len(train))
+    whole.dense = ByAutograd(whole.network, 0, torch.float32)
     monkeypatch.setattr(training, "PIECE_ROWS", 300)
     pieces = trainer_for(train, epochs=1, dropout=0, precision="fp32")
     for trainer in (whole, pieces):
@@ -76,9 +81,8 @@ def test_divergence_names_the_model_the_epoch_and_a_setting(rows):
 def test_an_epoch_holds_every_row_once_however_it_is_chunked(rows, monkeypatch):
     monkeypatch.setattr("recbench.data.clicks.encoder.CHUNK_ROWS", 2000)
     train = rows[0]
-    seen = np.concatenate(
-        [np.column_stack(batch) for batch in train.shuffled(np.random.default_rng(0), 500)]
-    )
+    batches = Feeder(train, 500, torch.zeros(())).batches(np.random.default_rng(0))
+    seen = np.concatenate([np.column_stack(batch) for batch in batches])
     expected = np.column_stack([train.ids(np.arange(len(train))), train.labels])
     assert not np.array_equal(seen, expected)
     assert sorted(map(tuple, seen)) == sorted(map(tuple, expected))

@@ -43,10 +43,13 @@ class Embedding(nn.Module):
             torch.empty(len(ids), self.dim),
             torch.empty(len(ids)),
         )
-        tables = as_array(self.vectors), as_array(self.weights)
-        outputs = map(as_array, embedded)
-        embeddings.look_up(as_array(ids), self.columns, *tables, float(self.has_fm), *outputs)
+        self.look_up(as_array(ids), *map(as_array, embedded))
         return embedded
+
+    def look_up(self, ids: np.ndarray, *embedded: np.ndarray) -> None:
+        """On the CPU, into arrays for the parts of an `Embedded`."""
+        tables = as_array(self.vectors), as_array(self.weights)
+        embeddings.look_up(ids, self.columns, *tables, float(self.has_fm), *embedded)
 
     def pool(self, ids: Tensor, vectors: Tensor, weights: Tensor) -> Embedded:
         """The plain twin of `embeddings.look_up`, given each id's vector and weight."""
@@ -70,8 +73,14 @@ class Embedding(nn.Module):
     def shares(self, ids: Tensor) -> Tensor:
         """Each id's weight in the mean over its field's tokens; 0 for padding."""
         present = (ids >= 0).float()
-        widths = torch.from_numpy(np.diff(self.columns)).to(ids.device)
-        return present / self.sum_by_field(present).repeat_interleave(widths, dim=1)
+        return present / self.by_column(self.sum_by_field(present))
+
+    def by_column(self, by_field: Tensor) -> Tensor:
+        """Each field's entry, repeated for each of its columns."""
+        if self.layout.columns[-1] == self.layout.fields:
+            return by_field
+        spans = enumerate(pairwise(self.layout.columns))
+        return torch.stack([by_field[:, f] for f, span in spans for _ in range(*span)], dim=1)
 
     def sum_by_field(self, by_column: Tensor) -> Tensor:
         if by_column.shape[1] == self.layout.fields:

@@ -4,6 +4,8 @@ The L2 penalty is that of the whole table, l2/2 · ‖table‖² beside the mean
 c times in training bears 1/c of its penalty at each occurrence, so an epoch applies all of it once.
 """
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,7 +16,10 @@ from recbench.models.click.neural.embedding import Embedded, Embedding
 
 
 class LazyAdam:
-    """In plain torch: the twin of `FusedLazyAdam`, and what CUDA runs."""
+    """In plain torch: the twin of `FusedLazyAdam`, and what CUDA runs.
+
+    No shape depends on the ids, so the host never waits for the device.
+    """
 
     def __init__(self, embedding: Embedding, l2: float, counts: np.ndarray, rows: int) -> None:
         self.embedding, self.steps = embedding, 0
@@ -22,7 +27,12 @@ class LazyAdam:
         self.decay = torch.from_numpy(l2 * rows / np.maximum(counts, 1)).to(device)
         # An id's first and second moments lie together, to be fetched together.
         self.moments = torch.zeros(len(counts), 2 * embedding.dim + 2, device=device)
-        self._pending: list[tuple[Tensor, Tensor]] = []
+        self._touched: list[Tensor] = []
+
+    @cached_property
+    def _sums(self) -> Tensor:
+        """For each id, the gradients in its vector and its weight, and its occurrences."""
+        return self.moments.new_zeros(len(self.moments), self.embedding.dim + 2)
 
     def add(self, ids: Tensor, embedded: Embedded, gradients: tuple[Tensor, Tensor]) -> None:
         """Take in the gradients of `joined` and `shallow` for a piece of the batch."""
@@ -32,30 +42,34 @@ class LazyAdam:
         for_vectors, for_weights = torch.autograd.grad(
             (joined, shallow), (vectors, weights), [gradient.float() for gradient in gradients]
         )
-        by_id = torch.cat([for_vectors, for_weights[..., None]], dim=2)
-        self._pending.append((ids[ids >= 0], by_id[ids >= 0]))
+        is_present = ids >= 0
+        by_id = torch.cat([for_vectors, for_weights[..., None], is_present[..., None].float()], 2)
+        # Padding adds its zeros to the row's first id.
+        self._touched.append(ids.where(is_present, ids[:, :1]).flatten().long())
+        # Unlike index_add_, this adds in a fixed order on CUDA.
+        self._sums.index_put_((self._touched[-1],), by_id.flatten(0, 1), accumulate=True)
 
     def step(self, lr: float, batch: int) -> None:
         self.steps += 1
         self._update(lr * (1 - BETA2**self.steps) ** 0.5 / (1 - BETA1**self.steps), batch)
 
     def _update(self, step_size: float, batch: int) -> None:
-        ids, by_id = map(torch.cat, zip(*self._pending, strict=True))
-        self._pending.clear()
-        touched, slots, occurrences = ids.unique(return_inverse=True, return_counts=True)
-        embedding, dim = self.embedding, self.embedding.dim
-        values = torch.cat([embedding.vectors[touched], embedding.weights[touched, None]], dim=1)
-        gradient = (self.decay[touched] * occurrences / batch)[:, None] * values
-        # Unlike index_add_, this adds in a fixed order on CUDA.
-        gradient.index_put_((slots,), by_id, accumulate=True)
-
-        moments = self.moments[touched]
-        first, second = [*range(dim), -2], [*range(dim, 2 * dim), -1]
-        moments[:, first] = BETA1 * moments[:, first] + (1 - BETA1) * gradient
-        moments[:, second] = BETA2 * moments[:, second] + (1 - BETA2) * gradient.square()
-        values -= step_size * moments[:, first] / (moments[:, second].sqrt() + EPSILON)
-        self.moments[touched] = moments
-        embedding.vectors[touched], embedding.weights[touched] = values[:, :dim], values[:, dim]
+        """An id is updated once for each occurrence, but from the same values to the same."""
+        ids, embedding = torch.cat(self._touched), self.embedding
+        self._touched.clear()
+        for_vectors, for_weights, occurrences = self._sums[ids].split([embedding.dim, 1, 1], 1)
+        self._sums.index_fill_(0, ids, 0)
+        penalty = self.decay[ids, None] * occurrences / batch
+        moments = self.moments.split([embedding.dim, embedding.dim, 1, 1], 1)
+        for table, gradient, (means, squares) in (
+            (embedding.vectors, for_vectors, moments[:2]),
+            (embedding.weights[:, None], for_weights, moments[2:]),
+        ):
+            values = table[ids]
+            gradient = gradient + penalty * values
+            means[ids] = mean = BETA1 * means[ids] + (1 - BETA1) * gradient
+            squares[ids] = square = BETA2 * squares[ids] + (1 - BETA2) * gradient.square()
+            table[ids] = values - step_size * mean / (square.sqrt() + EPSILON)
 
 
 class FusedLazyAdam(LazyAdam):

@@ -1,13 +1,15 @@
 """The hidden layers: linear, batch norm if asked for, ReLU and dropout."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recbench.kernels.elementwise import relu_and_drop, where_active
-from recbench.models.click.neural.products import linear
+from recbench.kernels.elementwise import activate, relu_and_drop, where_active
+from recbench.kernels.embeddings import as_array
+from recbench.models.click.neural.products import linear, sparse_linear
 
 
 class Layer(nn.Module):
@@ -26,6 +28,8 @@ class Layer(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         if not inputs.is_cpu:
             return self.plain(inputs)
+        if self.norm is None and not torch.is_grad_enabled():
+            return self.activated(self.product(inputs))
         weight, bias = self.linear.weight, self.linear.bias
         if self.norm is not None:
             values = self.norm(linear(inputs, weight, bias)) / (1 - self.rate)
@@ -35,6 +39,16 @@ class Layer(nn.Module):
         else:
             values = linear(inputs, weight, bias)
         return relu_and_drop(values, self.rate)
+
+    def product(self, inputs: Tensor) -> Tensor:
+        """The half of scoring on a CPU that passes with dropout can share."""
+        return sparse_linear(inputs, self.linear.weight / (1 - self.rate))
+
+    def activated(self, product: Tensor) -> Tensor:
+        outputs = product.new_empty(len(product), self.linear.out_features)
+        bias = self.linear.bias / (1 - self.rate)
+        activate(as_array(product), as_array(bias), self.rate, as_array(outputs))
+        return outputs
 
     def plain(self, inputs: Tensor) -> Tensor:
         """The twin of `forward`, and what CUDA runs."""
@@ -51,6 +65,14 @@ class Mlp(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.stack(inputs)
+
+    def repeated(self, inputs: Tensor, passes: int) -> Iterator[Tensor]:
+        """The outputs of several passes. Scoring on a CPU takes the first product only once."""
+        if self.has_batch_norm or not inputs.is_cpu or torch.is_grad_enabled():
+            return (self(inputs) for _ in range(passes))
+        first, rest = self.layers[0], self.stack[1:]
+        product = first.product(inputs)
+        return (rest(first.activated(product)) for _ in range(passes))
 
     def activations(self, inputs: Tensor) -> list[Tensor]:
         outputs = []

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from recbench.kernels.elementwise import project, scaled_cosine
 from recbench.models.click.neural.embedding import Embedded, Embedding
-from recbench.models.click.neural.products import linear
+from recbench.models.click.neural.mlp import Mlp
+from recbench.models.click.neural.products import linear, sparse_linear
 
 
 class Output(NamedTuple):
@@ -30,7 +31,10 @@ class RandomFeatures(nn.Module):
         self.scale = math.sqrt(2 / outputs)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return scaled_cosine(linear(hidden, self.weight, self.bias), self.scale)
+        if torch.is_grad_enabled():
+            return scaled_cosine(linear(hidden, self.weight, self.bias), self.scale)
+        product = sparse_linear(hidden, self.weight)[:, : len(self.bias)]
+        return scaled_cosine(product + self.bias.to(product.dtype), self.scale)
 
 
 class Network(nn.Module):
@@ -53,6 +57,15 @@ class Network(nn.Module):
         """From a batch of ids, or from embeddings that were already looked up."""
         embedded = inputs if isinstance(inputs, Embedded) else self.embedding(inputs)
         return self.read_out(self.body(embedded.joined), embedded.shallow)
+
+    def repeated_logits(self, ids: Tensor, passes: int) -> list[Tensor]:
+        """Of several passes, which differ while dropout is on."""
+        joined, _, shallow = self.embedding(ids)
+        if type(self.body) is Mlp:
+            hidden = self.body.repeated(joined, passes)
+        else:
+            hidden = (self.body(joined.clone()) for _ in range(passes))
+        return [self.read_out(each, shallow).logit for each in hidden]
 
     def read_out(self, hidden: Tensor, shallow: Tensor) -> Output:
         features = self.expand(hidden)

@@ -1,18 +1,25 @@
-"""Matrix products. torch sends float32 ones to MKL, which leaves AMD's AVX-512 unused."""
+"""Matrix products, each sent to what is fastest: MKL, oneDNN or a kernel that skips zeros."""
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from recbench.kernels import sparse_products
+from recbench.kernels.embeddings import as_array
 from recbench.runtime import processor
 
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-# Elsewhere MKL is the faster, since it multiplies transposed matrices without a copy.
+# MKL leaves AMD's AVX-512 unused.
+# Elsewhere it is the faster, since it multiplies transposed matrices without a copy.
 PREFERS_ONEDNN = HAS_ONEDNN and HAS_AVX512 and "Intel" not in processor()
 SMALLEST_FOR_ONEDNN = 2**22  # multiplications; below this, setting up costs more than it saves
+# Skipping zeros pays while the weights stay in cache, and most inputs are zero.
+MOST_SPARSE_INPUTS, MOST_NONZERO = 512, 0.4 if HAS_AVX512 else 0.65
+FEWEST_SPARSE_ROWS = 256
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -22,6 +29,22 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if PREFERS_ONEDNN and is_large and inputs.is_cpu and inputs.dtype == torch.float32:
         return _OneDnnLinear.apply(inputs, weight, bias)
     return functional.linear(inputs, weight, bias)
+
+
+def sparse_linear(inputs: Tensor, weight: Tensor) -> Tensor:
+    """`linear` for inputs that may be mostly zeros. No gradient; it may add columns of zeros."""
+    suits = inputs.is_cpu and inputs.dtype == torch.float32 and len(inputs) >= FEWEST_SPARSE_ROWS
+    if not suits or inputs.shape[1] > MOST_SPARSE_INPUTS:
+        return linear(inputs, weight)
+    rows = as_array(inputs.contiguous())
+    if np.mean(rows[:FEWEST_SPARSE_ROWS:8] != 0) > MOST_NONZERO:
+        return linear(inputs, weight)
+    matrix = sparse_products.padded(*weight.shape[::-1])
+    matrix[:, : len(weight)] = as_array(weight).T
+    product = sparse_products.padded(len(rows), len(weight), make=torch.empty)
+    sparse_products.multiply(rows, rows, matrix, len(weight), product)
+    product[:, len(weight) :] = 0
+    return torch.from_numpy(product)
 
 
 class _OneDnnLinear(torch.autograd.Function):

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import parametrize
 
 from recbench.models.click.neural.mlp import Mlp
+
+SMALLEST_NORM = 1e-12
 
 
 class SpectralCap(nn.Module):
@@ -26,6 +29,15 @@ class SpectralCap(nn.Module):
                 self.left = functional.normalize(weight @ right, dim=0)
             return weight * (self.cap / (self.left @ weight @ right)).clamp(max=1)
 
+    def iterate(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """The same step in NumPy, whose calls cost less: the left and right vectors, and σ."""
+        right = self.left.numpy() @ weight
+        right /= max(np.linalg.norm(right), SMALLEST_NORM)
+        left = weight @ right
+        sigma = max(float(np.linalg.norm(left)), SMALLEST_NORM)
+        self.left.numpy()[:] = left = left / sigma
+        return left, right, sigma
+
 
 @contextmanager
 def capped(body: nn.Module, cap: float | None) -> Iterator[None]:
@@ -38,7 +50,15 @@ def capped(body: nn.Module, cap: float | None) -> Iterator[None]:
         yield
     finally:
         for layer in layers:
-            parametrize.remove_parametrizations(layer, "weight")
+            # In the same memory, which an optimiser may go on using.
+            weight = layer.weight.detach()
+            parametrize.remove_parametrizations(layer, "weight", leave_parametrized=False)
+            layer.weight.detach().copy_(weight)
+
+
+def caps_of(layer: nn.Linear) -> list[SpectralCap]:
+    """The layer's cap, within `capped`."""
+    return [module for module in layer.modules() if isinstance(module, SpectralCap)]
 
 
 def features_and_penalty(body: nn.Module, joined: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,4 +85,4 @@ class _Norms(torch.autograd.Function):
     @staticmethod
     def backward(ctx, gradient: Tensor) -> Tensor:  # type: ignore[no-untyped-def]
         rows, norms = ctx.saved_tensors
-        return rows * (gradient / norms.clamp(min=1e-12)).to(rows.dtype)[:, None]
+        return rows * (gradient / norms.clamp(min=SMALLEST_NORM)).to(rows.dtype)[:, None]

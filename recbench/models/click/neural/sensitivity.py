@@ -1,6 +1,5 @@
 """How a network's logit responds to its embeddings."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -40,8 +39,7 @@ class Sensitivity:
 
     def squared_slopes(self) -> tuple[Tensor, Tensor]:
         """The squared gradient in the vector and the weight of each column's id; 0 for padding."""
-        widths = torch.from_numpy(np.diff(self.embedding.columns)).to(self.ids.device)
-        by_column = self.slopes().square().repeat_interleave(widths, dim=1)
+        by_column = self.embedding.by_column(self.slopes().square())
         for_weights = self.embedding.shares(self.ids).square()
         return by_column * for_weights[..., None], for_weights
 

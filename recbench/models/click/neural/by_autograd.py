@@ -1,0 +1,51 @@
+"""A training step's gradients by autograd: for any network, on any device."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils import parametrize
+
+from recbench.models.click.neural.adam import Adam
+from recbench.models.click.neural.embedding import Embedded
+from recbench.models.click.neural.network import Network
+from recbench.models.click.neural.regularisers import features_and_penalty
+
+
+class Pass(NamedTuple):
+    """What is left of a pass forwards and backwards, once the dense weights have their `grad`."""
+
+    loss: Tensor
+    embedded: Embedded
+    gradients: tuple[Tensor, Tensor]
+    """In `embedded.joined` and `embedded.shallow`."""
+
+
+class ByAutograd:
+    """The twin of `ByHand`."""
+
+    def __init__(self, network: Network, penalty: float, dtype: torch.dtype) -> None:
+        self.network, self.penalty, self.dtype = network, penalty, dtype
+        self.adam = Adam(network.parameters())
+
+    def backward(self, ids: Tensor, labels: Tensor, share: float) -> Pass:
+        """For a piece that is this share of the batch."""
+        network, penalty = self.network, self.penalty
+        embedded = network.embedding(ids, self.dtype)
+        joined, shallow = embedded.joined.requires_grad_(), embedded.shallow.requires_grad_()
+        with autocast(ids.device.type, self.dtype), parametrize.cached():
+            if penalty:
+                hidden, deviation = features_and_penalty(network.body, joined)
+            else:
+                hidden = network.body(joined)
+            logit = network.read_out(hidden, shallow).logit
+        loss = functional.binary_cross_entropy_with_logits(logit, labels)
+        loss = share * (loss + penalty * deviation if penalty else loss)
+        loss.backward()
+        assert joined.grad is not None and shallow.grad is not None
+        return Pass(loss.detach(), embedded, (joined.grad, shallow.grad))
+
+
+def autocast(device: str, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(device, torch.bfloat16, dtype == torch.bfloat16)

@@ -1,0 +1,136 @@
+"""The hand-written step against autograd, and its kernels against plain products."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from recbench.kernels import sparse_products
+from recbench.kernels.sparse_products import padded
+from recbench.models.click.backbone import Recipe
+from recbench.models.click.dcnv2 import DcnV2
+from recbench.models.click.deepfm import DeepFM
+from recbench.models.click.neural import by_hand
+from recbench.models.click.neural.adam import Adam, FusedAdam
+from recbench.models.click.neural.by_autograd import ByAutograd
+from recbench.models.click.neural.mlp import Mlp
+from recbench.models.click.neural.products import sparse_linear
+from recbench.models.click.neural.regularisers import capped
+from recbench.runtime import Runtime
+
+RECIPES = {
+    "plain": Recipe(),
+    "loose cap": Recipe(cap=100),
+    "cap and penalty": Recipe(cap=0.8, penalty=0.5),
+    "random features": Recipe(cap=0.8, random_features=300),
+}
+
+
+@pytest.fixture(params=[1, 2])
+def threads(request):
+    with Runtime.choose("cpu", request.param).applied():
+        yield torch.get_num_threads()
+
+
+def random_matrix(rows, columns, nonzero=1.0):
+    return (torch.randn(rows, columns) * (torch.rand(rows, columns) < nonzero)).numpy()
+
+
+def in_padding(matrix):
+    room = padded(*matrix.shape)
+    room[:, : matrix.shape[1]] = matrix
+    return room
+
+
+@pytest.mark.parametrize(
+    ("rows", "units", "columns", "nonzero"),
+    [(1, 1, 1, 1), (300, 37, 70, 0.2), (257, 200, 200, 1), (5, 16, 90, 0), (130, 50, 530, 0.4)],
+)
+def test_sparse_products(threads, rows, units, columns, nonzero):
+    values, active = random_matrix(rows, units), random_matrix(rows, units, nonzero)
+    matrix, inputs = random_matrix(units, columns), random_matrix(rows, columns)
+    masked, tolerance = values * (active != 0), {"atol": 2e-4, "rtol": 0}
+    product, sums = padded(rows, columns) + 1, padded(threads, units) + 1
+    outer_sums = padded(threads, units, columns) + 1
+    sparse_products.backward(
+        values, active, columns, in_padding(matrix), product, in_padding(inputs), outer_sums, sums
+    )
+    assert_close(product[:, :columns], masked @ matrix, **tolerance)
+    assert_close((outer_sums - 1).sum(0)[:, :columns], masked.T @ inputs, **tolerance)
+    assert_close((sums - 1).sum(0)[:units], masked.sum(0), **tolerance)
+    dots = padded(rows, units) + 1
+    sparse_products.dots(in_padding(inputs), in_padding(matrix), columns, active, dots)
+    assert_close(dots, in_padding(inputs @ matrix.T * (active != 0)), **tolerance)
+
+
+@pytest.mark.parametrize("nonzero", [0.1, 1])
+def test_sparse_linear(nonzero):
+    inputs, weight = torch.from_numpy(random_matrix(300, 37, nonzero)), torch.randn(21, 37)
+    product = sparse_linear(inputs, weight)
+    assert_close(product[:, :21], inputs @ weight.T)
+    assert not product[:, 21:].any()
+
+
+def test_scoring_is_the_training_pass_under_the_same_masks():
+    mlp, inputs = Mlp([12, 40, 21, 9], 0.3, False), torch.randn(300, 12)
+    results = []
+    for mode in (torch.no_grad, torch.enable_grad):
+        torch.manual_seed(1)
+        with mode():
+            results.append(mlp(inputs))
+    assert_close(*results)
+
+
+def two_pieces(network, recipe, stepper, ids, labels):
+    """Everything that a step hands to its optimisers."""
+    torch.manual_seed(1)
+    found = []
+    with capped(network.train().body, recipe.cap):
+        for piece in (slice(0, 290), slice(290, None)):
+            loss, _, (for_joined, for_shallow) = stepper.backward(ids[piece], labels[piece], 0.5)
+            found += [loss, for_joined[:, :15].float().clone(), for_shallow.clone()]
+    return found + [weight.grad for _, weight in sorted(network.named_parameters())]
+
+
+def both_ways(layout, ids, recipe, hidden, dropout, dtype=torch.float32):
+    fast = DeepFM(dim=5, hidden=hidden, dropout=dropout).build(layout, recipe)
+    for tensor in (fast.embedding.vectors, fast.embedding.weights, fast.body.layers[0].linear.bias):
+        tensor.detach().normal_(std=0.3)
+    plain, labels = copy.deepcopy(fast), torch.rand(len(ids)).round()
+    return (
+        two_pieces(fast, recipe, by_hand.ByHand(fast, recipe.penalty, dtype, 290), ids, labels),
+        two_pieces(plain, recipe, ByAutograd(plain, recipe.penalty, torch.float32), ids, labels),
+    )
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize(("hidden", "dropout"), [("7", 0.0), ("90x33", 0.2), ("16x70x5", 0.5)])
+def test_gradients_equal_autograds(threads, layout, make_ids, recipe, hidden, dropout):
+    fast, plain = both_ways(layout, make_ids(400), RECIPES[recipe], hidden, dropout)
+    assert_close(fast, plain, atol=1e-6, rtol=1e-3)
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_gradients_in_bf16_are_near_those_in_fp32(layout, make_ids, recipe):
+    fast, plain = both_ways(layout, make_ids(400), RECIPES[recipe], "90x33", 0.2, torch.bfloat16)
+    errors = [(a - b).norm() / b.norm() for a, b in zip(fast, plain, strict=True)]
+    assert 1e-5 < max(errors) < 0.1
+
+
+def test_other_networks_are_left_to_autograd(layout):
+    backbones = DeepFM(), DeepFM(batch_norm=True), DeepFM(hidden="600"), DcnV2()
+    suited = [by_hand.suits(backbone.build(layout, Recipe())) for backbone in backbones]
+    assert suited == [True, False, False, False]
+
+
+def test_fused_adam_is_torchs():
+    weights = [torch.ones(7, 9, requires_grad=True) for _ in range(2)]
+    optimisers = FusedAdam(weights[:1]), Adam(weights[1:])
+    for lr in np.linspace(0.1, 0.01, 20):
+        weights[1].grad = torch.randn(7, 9) * torch.logspace(-9, 0, 9)
+        weights[0].grad += weights[1].grad
+        for optimiser in optimisers:
+            optimiser.step(lr)
+    assert_close(*weights)
