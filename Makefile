@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# pip would compile on one core, so compileall does it afterwards.
+INSTALL := $(BIN)/pip install --no-compile --constraint constraints.txt
 
 .PHONY: demo test lint
 
@@ -15,9 +17,18 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# pip would compile on one core. A few files that the packages never import do not compile.
+# A few files that the packages never import do not compile.
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[tune,cluster,dev]'
+ifdef TORCH_INDEX
+	$(INSTALL) --no-deps --index-url '$(TORCH_INDEX)' torch
+else ifeq ($(shell uname)$(wildcard .venv/lib/*/site-packages/torch),Linux)
+	@echo
+	@echo "On Linux, pip usually takes torch's CUDA build: about 3 GB to download."
+	@echo "For the small CPU build, press Ctrl-C, and repeat with TORCH_INDEX=URL."
+	@echo "PyTorch's installation page gives the URL, under the compute platform CPU."
+	@echo
+endif
+	$(INSTALL) --editable '.[tune,cluster,lightgbm,dev]'
 	$(BIN)/python -m compileall -qq -j 0 .venv/lib recbench || true
 	touch $@

@@ -16,11 +16,14 @@ jobs:
     env:
       RECBENCH_OFFLINE: "1"
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
           cache: pip
+          cache-dependency-path: |
+            pyproject.toml
+            constraints.txt
       - name: Install
         run: make .venv/.installed
       - name: Run the suite
@@ -29,7 +32,7 @@ jobs:
       - name: Put the leaderboards in the job summary
         if: ${{ !cancelled() && hashFiles('results/ci/*/run.json') != '' }}
         run: .venv/bin/recbench report results/ci --out results/report >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: leaderboards
