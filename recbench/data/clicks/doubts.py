@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbench.data.clicks.features import are_measurements
@@ -174,8 +175,11 @@ def _predicts(values: np.ndarray, labels: np.ndarray, seen: np.ndarray) -> bool:
 
 def is_quantity(name: str, texts: list[str]) -> bool:
     """Whether a column's name and distinct texts suggest amounts rather than ids."""
-    numbers = [text for text in texts if re.match(NUMBER, text.replace(",", "."))]
+    if len(texts) < FEWEST_QUANTITIES:
+        return False
+    written = pc.replace_substring(pa.array(texts), ",", ".")
+    numbers = written.filter(pc.match_substring_regex(written, NUMBER))
     if len(numbers) < max(FEWEST_QUANTITIES, 0.9 * len(texts)):
         return False
-    fractional = any(re.search(r"[.,]\d*[1-9]", text) for text in numbers)
+    fractional = pc.any(pc.match_substring_regex(numbers, r"\.\d*[1-9]")).as_py()
     return fractional or bool(QUANTITY_NAME.search(name.lower()))

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from recbench import progress
-from recbench.data.clicks.bins import QUANTILE_BINS as QUANTILE_BINS
 from recbench.data.clicks.bins import bin_edges, bin_numbers
 from recbench.data.clicks.table import CHUNK_ROWS, PADDING, ClickTable, Field, chunked
 from recbench.store.files import array_digest, digest

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -67,26 +65,6 @@ def _tokens(cells: pa.Array, separator: str) -> tuple[pa.Array, np.ndarray]:
     bare = np.bincount(owners[keep], minlength=len(cells)) == 0
     keep[np.asarray(lists.offsets)[:-1][bare]] = True
     return tokens.filter(keep), owners[keep]
-
-
-class TextIndex:
-    """Finds texts among many. pyarrow's `index_in` would hash all the keys again on each call."""
-
-    def __init__(self, keys: pa.Array) -> None:
-        self.keys = keys
-
-    def find(self, texts: pa.Array) -> np.ndarray:
-        """Each text's position among the keys, which are distinct, or -1."""
-        import pandas as pd
-
-        codes, distinct = factorize(texts)
-        return self._index.get_indexer(pd.Index(np.asarray(distinct), dtype=object))[codes]
-
-    @cached_property
-    def _index(self) -> Any:
-        import pandas as pd
-
-        return pd.Index(np.asarray(self.keys), dtype=object)
 
 
 class Lookup:
