@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 from recbench.data.formats.text_file import open_bytes
 from recbench.data.formats.typed import NAMELESS, as_text
 from recbench.errors import RecbenchError
-from recbench.store.files import atomic
+from recbench.store.destination import check_file
+from recbench.store.files import atomic, real
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
@@ -24,11 +25,9 @@ def check_output(out: Path, file: Path, model: Path) -> None:
         raise RecbenchError(
             f"--out {out} must name a file that ends in .csv, .tsv, .csv.gz, .tsv.gz or .parquet."
         )
-    same = out.exists() and file.exists() and out.samefile(file)
-    if same or out.resolve().is_relative_to(file.resolve()):
-        raise RecbenchError(f"--out {out} would overwrite the input {file}. Choose another name.")
-    if out.resolve().is_relative_to(model.resolve()):
+    if real(out).is_relative_to(real(model)):
         raise RecbenchError(f"--out {out} is inside the model's folder. Choose another place.")
+    check_file(out, [file, model])
 
 
 @contextmanager

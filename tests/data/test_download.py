@@ -162,3 +162,11 @@ def test_a_folder_hidden_by_a_built_in_name_is_mentioned(tmp_path, monkeypatch, 
     (tmp_path / "demo").mkdir()
     assert locate("./demo", "clicks").dataset is None and not capsys.readouterr().err
     assert locate("demo", "clicks").dataset and "write ./demo" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("place", [".", "root"])
+def test_a_folder_named_like_a_recently_built_in_set_stays_the_users(tmp_path, monkeypatch, place):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RECBENCH_DATA", "root")
+    (tmp_path / place / "lastfm").mkdir(parents=True)
+    assert locate("lastfm", "log") == ("lastfm", Path(place, "lastfm"), None)

@@ -1,10 +1,13 @@
 import gzip
 import json
+from datetime import date, datetime
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from recbench.data.formats import json_lines
 from recbench.data.formats.files import is_table, open_table
 from recbench.data.sources import digests
 from recbench.errors import RecbenchError
@@ -134,3 +137,20 @@ def test_digests_follow_what_is_read(folder):
     assert digests(folder({"k=1/p": PART}, "one")) != digests(folder({"k=2/p": PART}, "two"))
     path = folder({"b.parquet": {"a": [1]}, "a/a.parquet": {"a": [2]}, "._b.parquet": "x"})
     assert digests(path) == [file_digest(file) for file in sorted(path.rglob("*.parquet"))]
+
+
+def test_parts_of_different_types_agree_on_their_ids(folder):
+    nested = {"extra": [{"deep": 1}]}
+    first = {"id": [7], "day": [date(2024, 3, 1)], **nested}
+    path = folder(
+        {"1": first, "2": {"id": [Decimal("7.00")], "day": [datetime(2024, 3, 1)], **nested}}
+    )
+    assert (
+        open_table(path).read(["id", "day"]).to_pylist() == [{"id": "7", "day": "2024-03-01"}] * 2
+    )
+
+
+def test_a_json_part_keeps_the_rows_that_lack_every_key_asked_for(folder, monkeypatch):
+    monkeypatch.setattr(json_lines, "BLOCK_CHARACTERS", 1)
+    path = folder({"1": '{"a":1}\n{"a":2,"b":"x"}\n', "2": '{"a":3}\n'})
+    assert open_table(path).read(["b"]).to_pydict() == {"b": ["", "x", ""]}

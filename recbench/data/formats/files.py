@@ -48,7 +48,7 @@ def open_table(
         raise RecbenchError(
             f"--sep takes one character, such as ';', or the word tab; not {sep!r}."
         )
-    files = _parts(path, encoding) if path.is_dir() else [path]
+    files = _parts(path) if path.is_dir() else [path]
     tables = [_open_file(file, sep, encoding, columns) for file in files]
     first = tables[0]
     if columns and not isinstance(first, DelimitedTable):
@@ -86,8 +86,8 @@ def refuse_text_flags(tables: Iterable[TextTable], sep: str | None, encoding: st
         raise RecbenchError("The data is JSON Lines, so leave out --sep.")
 
 
-def _parts(folder: Path, encoding: str | None) -> list[Path]:
-    parts, skipped = list_parts(folder, encoding)
+def _parts(folder: Path) -> list[Path]:
+    parts, skipped = list_parts(folder)
     if not parts:
         raise RecbenchError(f"{folder} is a folder with no CSV, JSON Lines or Parquet files.")
     names = " and ".join(split_names(folder, parts))

@@ -6,7 +6,6 @@ from copy import copy
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from recbench import progress
 from recbench.data.formats.ids import SAMPLE_ROWS, mixed_columns
@@ -32,9 +31,11 @@ class FolderTable(TypedTable):
             self.lists |= part.lists
             self.numeric |= part.numeric
         # pandas writes the id 7 as 7.0, but only in the parts where one is missing.
-        texts = [part for part in parts if not isinstance(part, TypedTable)]
+        is_uniform = all(
+            isinstance(part, TypedTable) and part.schema == _schema(parts[0]) for part in parts
+        )
         rows = max(FEWEST_SAMPLE_ROWS, 10 * SAMPLE_ROWS // len(parts))
-        mixed = mixed_columns(part.first_rows(rows) for part in texts if len(texts) > 1)
+        mixed = set() if is_uniform else mixed_columns(part.first_rows(rows) for part in parts)
         self.plain = {name for name in self.columns if name.casefold() in mixed}
 
     def estimated_rows(self) -> int:
@@ -136,8 +137,8 @@ def _type_of_values(name: str, kinds: dict[pa.DataType, list[TextTable]]) -> pa.
     """A writer guesses the type of a column without values, so such a part has no say."""
 
     def has_values(part: TextTable) -> bool:
-        batches = (batch for batch in _own_batches(part, [name]) if batch.num_columns)
-        return any(pc.all(batch[0].is_null(nan_is_null=True)).as_py() is False for batch in batches)
+        missing = (batch[0].is_null(nan_is_null=True) for batch in _own_batches(part, [name]))
+        return any(cells.false_count for cells in missing)
 
     if len(kinds) == 1:
         return next(iter(kinds))

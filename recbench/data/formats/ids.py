@@ -31,6 +31,7 @@ TYPED = re.compile(
     r"(?P<extra>(?:[ T.+Z][ T.:0+ZUC]*)?)"
     r"|(?P<word>(?i:true|false))"
 )
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.000")
 SAMPLE_ROWS = 200
 RESPELLABLE = "|".join(pattern for pattern, _ in RESPELLINGS)
 
@@ -91,26 +92,27 @@ def align_ids(*tables: "TextTable") -> None:
     if len(tables) < 2:
         return
     mixed = mixed_columns(table.first_rows(SAMPLE_ROWS) for table in tables)
+    mixed |= {name.casefold() for table in tables for name in table.plain}
     for table in tables:
         table.plain |= {name for name in table.written(table.columns) if name.casefold() in mixed}
         table.conventions.non_clicks = tables[0].conventions.non_clicks
 
 
 def mixed_columns(samples: Iterable[pa.Table]) -> set[str]:
-    """The columns, in lower case, that the samples of several files type in different ways.
-
-    Left out is a column in which one file has both 1 and 1.0: there they are two ids.
-    """
+    """The columns, in lower case, that the samples of several files type in different ways."""
     styles: dict[str, set[frozenset[str]]] = defaultdict(set)
-    two_ids = set()
+    as_written = set()
     for sample in samples:
         for name, cells in sample.to_pydict().items():
-            typed = [match for text in set(cells) if (match := TYPED.fullmatch(text))]
-            style = frozenset(match["extra"] or match["word"] or "" for match in typed)
-            if style:
+            if typed := [match for text in set(cells) if (match := TYPED.fullmatch(text))]:
+                style = frozenset(match["extra"] or match["word"] or "" for match in typed)
                 styles[name.casefold()].add(style)
-            if len(style) > 1 and len({match["core"] or match[0].lower() for match in typed}) < len(
-                typed
-            ):
-                two_ids.add(name.casefold())
-    return {name for name, found in styles.items() if len(found) > 1} - two_ids
+                if _spelling_matters(typed):
+                    as_written.add(name.casefold())
+    return {name for name, found in styles.items() if len(found) > 1} - as_written
+
+
+def _spelling_matters(typed: list[re.Match]) -> bool:
+    """In a file that has both, 1 and 1.0 are two ids. And 1.000 may be a thousand."""
+    values = {match["core"] or match["word"].lower() for match in typed}
+    return len(values) < len(typed) or any(THOUSANDS.fullmatch(match[0]) for match in typed)

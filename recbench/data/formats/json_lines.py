@@ -43,8 +43,9 @@ class JsonLinesTable(TypedTable):
 
     def typed_batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         for block in self._blocks():
-            present = set(block.column_names)
-            yield from block.select([name for name in columns if name in present]).to_batches()
+            present, absent = set(block.column_names), pa.nulls(len(block))
+            cells = {name: block[name] if name in present else absent for name in columns}
+            yield from pa.table(cells).to_batches()
 
     def _blocks(self) -> Iterator[pa.Table]:
         first_line = 1

@@ -15,6 +15,7 @@ from recbench.data.formats.json_lines import JSON_START
 from recbench.data.formats.text_file import COMPRESSIONS, TextFile, first_bytes
 from recbench.errors import RecbenchError
 
+HEAD_BYTES = 4096
 # What jobs and file browsers leave behind. These hold no rows, so they pass without a word.
 MARKER = re.compile(
     r"_SUCCESS|_(common_)?metadata|_(started|committed).*|\.DS_Store|\._.*|Thumbs\.db|desktop\.ini"
@@ -22,7 +23,7 @@ MARKER = re.compile(
 )
 NOT_A_TABLE = re.compile(
     r"(readme|licen[cs]e|notice|makefile)(\..*)?|.*~|.*\.(md|rst|html?|xml|pdf|png|jpe?g|svg|py|sh"
-    r"|sql|ipynb|ya?ml|toml|log|lock|bak|tmp|inprogress|xlsx?|zip|inter|user|item)",
+    r"|sql|ipynb|ya?ml|toml|log|lock|bak|tmp|inprogress|xlsx?|zip|np[yz]|pkl|pt|inter|user|item)",
     re.IGNORECASE,
 )
 SPLIT = re.compile(r"(?:.+[._-])?(train|val|dev|test)(?:ing|id|idation)?(?:[._-].*)?", re.I)
@@ -39,14 +40,14 @@ class Listing(NamedTuple):
     skipped: list[Path]
 
 
-def list_parts(folder: Path, encoding: str | None = None) -> Listing:
+def list_parts(folder: Path) -> Listing:
     inner = folder.resolve()
     while "=" in inner.name or inner.name == "data":  # a partition of a table, or Iceberg's files
         inner = inner.parent
         _refuse_logged_table(inner)
     kinds: dict[str, list[Path]] = defaultdict(list)
     for path in _walk(folder, set()):
-        kinds[_kind(path, encoding)].append(path)
+        kinds[_kind(path)].append(path)
     kinds.pop("marker", None)
     # A schema.json may lie beside CSV parts, so the kind with more bytes is the table.
     larger = max("delimited", "json", key=lambda kind: sum(f.stat().st_size for f in kinds[kind]))
@@ -105,7 +106,7 @@ def _is_hidden(path: Path) -> bool:
     return path.name[0] == "." or (path.name[0] == "_" and "=" not in path.name)
 
 
-def _kind(path: Path, encoding: str | None) -> str:
+def _kind(path: Path) -> str:
     if MARKER.fullmatch(path.name):
         return "marker"
     if _is_hidden(path) or NOT_A_TABLE.fullmatch(path.name):
@@ -118,13 +119,14 @@ def _kind(path: Path, encoding: str | None) -> str:
         return "marker"
     if start.startswith(b"PAR1") or path.suffix == ".parquet":
         return "parquet"
-    # A part that cannot be decoded is still a part: opening it says what is wrong.
-    with suppress(RecbenchError):
-        file = TextFile(path, encoding)
-        if file.is_blank():
-            return "marker"
-        if JSON_START.match(file.first_line()):
-            return "json"
+    with TextFile(path).stream() as stream:
+        # Without byte-order marks and NULs, the start reads alike in UTF-8, cp1252 and UTF-16.
+        head = stream.read(HEAD_BYTES)
+        text = head.translate(None, b"\0\xef\xbb\xbf\xff\xfe").decode("latin-1")
+    if len(head) < HEAD_BYTES and not text.strip():
+        return "marker"
+    if JSON_START.match(text.lstrip().partition("\n")[0]):
+        return "json"
     name = path.stem if path.suffix in COMPRESSIONS else path.name
     return "txt" if name.endswith(".txt") else "delimited"
 

@@ -70,9 +70,6 @@ class TextFile:
         with self.text() as text:
             yield from text
 
-    def is_blank(self) -> bool:
-        return not any(line.strip() for line in self.lines())
-
     def first_line(self) -> str:
         line = next((line for line in self.lines() if line.strip()), "").strip("\r\n")
         if not line:

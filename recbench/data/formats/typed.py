@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Container, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbench.data.formats.text_table import TextTable, split_cells
+from recbench.data.formats.text_table import TextTable, split_cells, text_schema
 from recbench.errors import RecbenchError
 
 NAMELESS = "__index_level_"  # how a column without a name begins in Parquet
@@ -34,6 +35,12 @@ class TypedTable(TextTable):
             return pa.record_batch([self._cast(*column) for column in columns], schema=self.schema)
 
         return self.schema, map(conformed, self.typed_batches(self.schema.names))
+
+    def first_rows(self, count: int) -> pa.Table:
+        names = [field.name for field in self.schema if _can_be_id(field.type)]
+        batches = islice(filter(len, self.typed_batches(names)), 1)
+        texts = [text_batch(batch[:count], names, ()) for batch in batches]
+        return pa.Table.from_batches(texts, text_schema(names))
 
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         return self._list_batches(columns, {})
@@ -100,6 +107,13 @@ def as_text(values: pa.Array, column: str) -> pa.Array:
 
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def _can_be_id(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    is_plain = pa.types.is_primitive(kind) and not pa.types.is_interval(kind)
+    return is_text or is_plain or pa.types.is_decimal(kind)
 
 
 def _text_lists(values: pa.Array, column: str) -> pa.Array:

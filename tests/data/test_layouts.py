@@ -1,0 +1,80 @@
+"""One table, written in every layout that recbench reads, gives one result."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from recbench.data.formats.files import open_table
+
+
+def csv(frame, path, **options):
+    frame.to_csv(path, index=False, **options)
+
+
+def tsv(frame, path):
+    csv(frame, path, sep="\t", compression="gzip")
+
+
+def spreadsheet(frame, path):
+    rows = frame.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n")
+    path.write_bytes(f"\ufeffMay export;;;\r\n;;;\r\n{rows};;;\r\n".encode())
+
+
+def headerless(frame, path):
+    csv(frame, path, header=False)
+
+
+def json_lines(frame, path):
+    rows = (row.dropna().to_json() for _, row in frame.astype(object).iterrows())
+    path.write_bytes(gzip.compress("\n".join(rows).encode()))
+
+
+def parquet(frame, path):
+    frame.to_parquet(path, index=False)
+
+
+def parts(write, partitioned=False):
+    def write_folder(frame, path):
+        for number, (day, rows) in enumerate(frame.groupby("day")):
+            folder = path / f"day={day}" if partitioned else path
+            folder.mkdir(parents=True, exist_ok=True)
+            write(rows.drop(columns="day") if partitioned else rows, folder / f"{number:06}_0")
+        (path / "_SUCCESS").touch()
+
+    return write_folder
+
+
+FILES = [csv, tsv, spreadsheet, headerless, json_lines, parquet]
+LAYOUTS = {write.__name__: write for write in FILES}
+LAYOUTS |= {f"{write.__name__} parts": parts(write) for write in (tsv, headerless, parquet)}
+LAYOUTS |= {f"{w.__name__} partitions": parts(w, True) for w in (csv, json_lines, parquet)}
+
+TEXT = st.text('ab7 ,;|"é', min_size=1, max_size=6).map(lambda text: f"x{text}x")
+ROW = st.fixed_dictionaries(
+    {
+        "user": st.integers(0, 2**62),
+        "item": st.sampled_from(["007", "7", "NA", "1e3"]) | TEXT,
+        "note": st.none() | TEXT,
+        "price": st.integers(-(10**5), 10**5).map(lambda cents: cents / 100),
+        "day": st.sampled_from(["01", "02", "03"]),
+    }
+)
+
+
+@settings(max_examples=12)
+@given(st.lists(ROW, min_size=1, max_size=8))
+def test_every_layout_gives_the_same_rows(tmp_path_factory, rows):
+    rows = [rows[0] | {"note": "text"}, *rows]
+    frame, folder = pd.DataFrame(rows).sort_values("day"), tmp_path_factory.mktemp("layouts")
+    texts = frame.drop(columns="price").fillna("").astype(str).to_dict("list")
+    for name, write in LAYOUTS.items():
+        write(frame, folder / name)
+        table = open_table(folder / name, columns=list(frame) if "headerless" in name else ())
+        assert table.read(texts).to_pydict() == texts, name
+        assert table.numbers(table.read(), "price").tolist() == list(frame["price"]), name
+        assert sum(map(len, table.stored()[1])) == len(frame), name
