@@ -1,11 +1,8 @@
 """One table, written in every layout that recbench reads, gives one result."""
 
 import gzip
-from pathlib import Path
 
-import numpy as np
 import pandas as pd
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
