@@ -342,16 +342,22 @@ def test_a_flag_on_a_column_that_is_left_out_is_said(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("step", "offset"), [(1, 1.7e9), (1, -1.7e12), (1, 1.7e15), (2**-10, 1e6), (2**15, 1.7e9)]
 )
-def test_an_offset_changes_no_bin(tmp_path, monkeypatch, step, offset):
+def test_an_offset_changes_no_bin_in_training_or_scoring(tmp_path, monkeypatch, step, offset):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 2000)
     amounts = step * np.random.default_rng(0).integers(1, 60, 400).astype(float)
     amounts[::9] = np.nan
     ids = []
     for shift in (0, offset):
-        table = load(saved(log().assign(price=amounts + shift), tmp_path / "log.csv"), **OWN)
-        rows = np.arange(400)
+        file = saved(log().assign(price=amounts + shift), tmp_path / "log.csv")
+        table, rows = load(file, **OWN), np.arange(400)
         np.testing.assert_array_equal(table.numbers(table.field("price"), rows), amounts + shift)
-        ids.append(Encoder(table, split(table).train).encode(rows))
+        encoder = Encoder(table, split(table).train)
+        ids.append(encoder.encode(rows))
+        Vocabulary.of(encoder).save(tmp_path / "model")
+        scored = map(Vocabulary.load(tmp_path / "model").encode, open_table(file).batches())
+        np.testing.assert_array_equal(
+            np.concatenate([part[:, 2] for part in scored]), ids[-1][:, 2]
+        )
     np.testing.assert_array_equal(*ids)
     assert len(np.unique(ids[0][:, 2])) > 25
 

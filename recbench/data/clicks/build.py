@@ -76,7 +76,7 @@ def build_arrays(source: ClickSource, name: str, folder: Path) -> None:
         _write_codes(fields, sizes, shelf, folder / "codes.bin")
         _write_numbers(unrounded, len(sizes), shelf, folder / "numbers.bin")
     if unlabelled:
-        warnings.append(f"Rows of {name} left out for having no rating: {unlabelled:,}.")
+        warnings.append(f"Rows left out for having no rating: {unlabelled:,}.")
     encoded = Encoded(
         fields=fields,
         rows=sum(sizes),
