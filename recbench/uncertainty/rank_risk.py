@@ -6,8 +6,10 @@ from pydantic import Field
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
+from recbench.data.clicks.encoder import Layout
 from recbench.errors import RecbenchError
 from recbench.evaluation.metrics.clicks import auc
+from recbench.models.click.base import Fitted, Footprint, layout_of
 from recbench.models.click.neural.network import Network
 from recbench.models.click.neural.sensitivity import Sensitivity, add_by_id
 from recbench.options import Span
@@ -22,13 +24,16 @@ LOGIT_FREEDOM = 30.0  # scales the logit up, so that shrinkage all but spares it
 
 
 class RankRisk(Method):
-    needs = ("embeddings",)
+    needs = ()
     search_space = {"prior": Span(0.01, 1000.0), "shrinkage": Span(1.0, 1e4)}  # noqa: RUF012
 
     prior: float | None = Field(None, gt=0)
     """Prior precision of an embedding. By default the one that training's L2 amounts to."""
     shrinkage: float = Field(100.0, gt=0)
     """L2 weight on the calibration's corrections. A very large one leaves a score-only rule."""
+
+    def working_bytes(self, model: Footprint, rows: int) -> int:
+        return 3 * model.kept
 
     def fit(self, networks: Networks, evidence: Evidence) -> State:
         valid = evidence.valid.sample(CALIBRATION_ROWS, evidence.seed)
@@ -72,25 +77,46 @@ def costs(scores: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
     return {"knots": knots, "costs": np.column_stack(by_label)}
 
 
-def _tables(network: Network, evidence: Evidence, prior: float) -> State:
+def _tables(model: Fitted, evidence: Evidence, prior: float) -> State:
     """Each id's variances, and the Newton step that its training rows still ask of the logit."""
-    weights, embeddings = network.embedding.weights, EmbeddingCurvature(network)
+    assert evidence.counts is not None
+    embeddings = EmbeddingCurvature(model) if isinstance(model, Network) else None
     # The extra last entry is where padding points.
-    pull, stiffness = weights.new_zeros(2, len(weights) + 1)
+    pull, stiffness = evidence.counts.new_zeros(2, len(evidence.counts) + 1)
     for ids, labels in evidence.train.batches():
-        batch = Sensitivity(network, ids)
-        embeddings.add(batch)
-        logits, places = batch.logits, (ids.flatten() % len(pull)).long()
+        if isinstance(model, Network) and embeddings:
+            batch = Sensitivity(model, ids)
+            embeddings.add(batch)
+            logits = batch.logits
+        else:
+            logits = model(ids).logit
+        places = (ids.flatten() % len(pull)).long()
         add_by_id(pull, places, (labels - logits.sigmoid()).repeat_interleave(ids.shape[1]))
         add_by_id(stiffness, places, curvature(logits).repeat_interleave(ids.shape[1]))
-    return embeddings.variances(prior) | {"residuals": (pull / (stiffness + RESIDUAL_DAMPING))[:-1]}
+    residuals = {"residuals": (pull / (stiffness + RESIDUAL_DAMPING))[:-1]}
+    if embeddings:
+        return embeddings.variances(prior) | residuals
+    # Without embeddings, the variance that a weight for the id would have, were it added.
+    return {"weight_variances": 1 / (stiffness[:-1] + (prior or RESIDUAL_DAMPING))} | residuals
 
 
-def _signals(network: Network, state: State, ids: Tensor) -> Tensor:
-    batch = Sensitivity(network, ids)
+def _signals(model: Fitted, state: State, ids: Tensor) -> Tensor:
+    if not isinstance(model, Network):
+        shares = _shares(ids, layout_of(model))
+        doubt = (shares.square() * state["weight_variances"][ids]).sum(1).log()
+        residual = (shares * state["residuals"][ids]).sum(1)
+        return torch.stack([model(ids).logit, doubt, residual], dim=1)
+    batch = Sensitivity(model, ids)
     doubt = embedding_variance(batch, state).log()
-    residual = network.embedding.linear_term(ids, state["residuals"])
+    residual = model.embedding.linear_term(ids, state["residuals"])
     return torch.stack([batch.logits, doubt, batch.shallow, residual], dim=1)
+
+
+def _shares(ids: Tensor, layout: Layout) -> Tensor:
+    """Each id's weight in the mean over its field's tokens; 0 for padding."""
+    present = (ids >= 0).float()
+    by_field = present.tensor_split(layout.columns[1:-1], dim=1)
+    return torch.cat([tokens / tokens.sum(1, keepdim=True) for tokens in by_field], dim=1)
 
 
 def _with_interaction(signals: Tensor, centre: Tensor) -> Tensor:

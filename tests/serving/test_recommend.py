@@ -94,3 +94,25 @@ def test_other_column_names_must_be_given(cli, released):
     named = "--user", "a", "--item", "b"
     assert cli("recommend", "safer2", "h.csv", "--out", "o.parquet", *named).status == 0
     assert set(pd.read_parquet("o.parquet").user) == {"x"}
+
+
+def test_columns_names_a_file_without_a_header(cli, released):
+    Path("h.csv").write_text(Path("histories.csv").read_text().partition("\n")[2])
+    cli("recommend", "ease", "h.csv", "--columns", "user,item", "--k", 3, "--out", "o.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("o.csv"), pd.read_csv("ease.csv"), rtol=1e-3)
+
+
+def test_an_item_is_the_same_however_its_file_typed_it(cli, log):
+    log.assign(what=log.what.factorize()[0]).to_csv("log.csv", index=False)
+    plain, _ = recommend(cli, ["x,1", "x,2"])
+    floats, err = recommend(cli, ["x,1.0", "x,2.0"])
+    assert plain.equals(floats) and "unknown" not in err
+
+
+def test_fit_saves_no_model_that_cannot_recommend(cli, log, monkeypatch):
+    weights = np.zeros((30, 30), np.float32)
+    weights[-1, 0] = np.nan
+    monkeypatch.setattr("recbench.models.ranking.ease.Ease.fit", lambda *_: {"weights": weights})
+    flags = "--data", "log.csv", "--user", "who", "--item", "what", "--out", "m", "--model"
+    assert "not saved" in cli("fit", *flags, "ease").err
+    assert cli("fit", *flags, "ease:l2=1e300").status == 2 and not Path("m").exists()

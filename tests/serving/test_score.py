@@ -150,3 +150,64 @@ def test_a_refusal_loses_nothing(cli, released, monkeypatch, text, flags, messag
     done = cli("score", "pru", "in.csv", "--out", "out.csv", *flags)
     assert done.status == 2 and message in done.err
     assert (Path("in.csv").read_text(), Path("out.csv").read_text()) == (text, "earlier")
+
+
+@pytest.mark.parametrize("name", ["pru", "count", "laplace", "rank-risk", "novelty"])
+def test_every_token_counts_in_any_order(cli, released, monkeypatch, name):
+    monkeypatch.setattr("recbench.data.clicks.vocabulary.TOKENS_PER_GROUP", 8)
+    cells = ["a|a|a|a|new", "new|a|a|a|a", "a|a|a|a|a", "a", "a|b|" * 2000, "b| |a|"]
+    rows = read("rows.csv").iloc[[0] * len(cells)].assign(tags=cells)
+    rows.to_csv("in.csv", index=False)
+    assert cli("score", name, "in.csv", "--out", "out.csv").status == 0
+    scores = read("out.csv")[["probability", "uncertainty"]].to_numpy()
+    np.testing.assert_allclose(scores[0], scores[1], rtol=1e-5)
+    assert abs(scores[0, 0] - scores[2, 0]) > 1e-6
+    # A field is the mean of its tokens, so repeating them changes no probability.
+    np.testing.assert_allclose(scores[[2, 4], 0], scores[[3, 5], 0], rtol=1e-4)
+
+
+def test_trees_are_saved_and_count_every_token(cli, clicks):
+    pytest.importorskip("lightgbm")
+    clicks.assign(y=(clicks.tags == "b|c") * 1).to_csv("clicks.csv", index=False)
+    fit(cli, "--drop", "when", "--backbone", "lightgbm:rounds=9:lr=1", method="ensemble:members=2")
+    assert {file.suffix for file in Path("m").iterdir()} == {".json", ".safetensors"}
+    clicks[:4].assign(tags=["a", "b|b|b|c", "b|c", "a|a|a"]).to_csv("in.csv", index=False)
+    cli("score", "m", "in.csv", "--out", "out.csv")
+    assert list(read("out.csv").probability > 0.5) == [False, True, True, False]
+
+
+def test_large_close_numbers_keep_their_bins(cli, clicks):
+    clicks.assign(price=1_700_000_000 + clicks.when % 60).to_csv("clicks.csv", index=False)
+    fit(cli, "--drop", "when", "user")
+    Path("in.csv").write_text("tags,price\n" + "".join(f"a,17000000{s}\n" for s in (10, 30, 50)))
+    cli("score", "m", "in.csv", "--out", "out.csv")
+    assert read("out.csv").probability.nunique() == 3
+
+
+def test_mostly_unseen_values_come_with_an_example_from_each_side(cli, released):
+    read("rows.csv").assign(user="U-7", tags="").to_csv("in.csv", index=False)
+    trained = json.loads(Path("pru/vocabulary.json").read_text())[0]["known"][0]
+    said = cli("score", "pru", "in.csv", "--out", "out.csv", "--quiet").err
+    assert "'U-7'" in said and repr(trained) in said and "'tags'" not in said
+
+
+def test_dropped_empty_rows_are_counted(cli, released):
+    Path("in.csv").write_text("user,tags,price\na,b,1\n,,\n,,\na,b,2\n")
+    assert (
+        "Empty rows left out: 2" in cli("score", "pru", "in.csv", "--out", "o.csv", "--quiet").err
+    )
+
+
+def test_partition_columns_are_read_and_kept_in_parts_without_a_header(cli, released):
+    rows = read("rows.csv").dropna(subset="user").sort_values("user")
+    for user, part in rows.groupby("user"):
+        Path(f"in/user={user}").mkdir(parents=True)
+        part[["tags", "price"]].to_csv(f"in/user={user}/part-0", header=False, index=False)
+    done = cli("score", "pru", "in", "--columns", "tags,price", "--out", "out.csv")
+    assert done.status == 0, done.err
+    found, expected = (
+        read(file).dropna(subset="user").sort_values(["user", "probability"])
+        for file in ("out.csv", "pru.csv")
+    )
+    assert list(found.user) == list(expected.user)
+    np.testing.assert_allclose(found.probability, expected.probability, rtol=1e-5)
