@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from recbench import progress, registry
 from recbench.models.click.base import Recipe
+from recbench.models.click.neural.adam import Adam
 from recbench.models.click.neural.examples import seeded
 from recbench.models.click.neural.mlp import Mlp
 from recbench.models.click.neural.network import Output
@@ -81,7 +82,7 @@ def surfaces() -> Iterator[Surface]:
 def _train(points: _Points, recipe: Recipe) -> _Classifier:
     with seeded(recipe.member):
         network = _Classifier()
-    optimiser = torch.optim.Adam(network.parameters(), lr=0.01, fused=True)
+    optimiser = Adam(network.parameters())
     labels = torch.from_numpy(points.labels).float()
     with capped(network.body, recipe.cap):
         for _ in range(STEPS):
@@ -91,7 +92,6 @@ def _train(points: _Points, recipe: Recipe) -> _Classifier:
                 else (network.body(points.inputs), 0)
             )
             loss = functional.binary_cross_entropy_with_logits(network.head(features)[:, 0], labels)
-            optimiser.zero_grad()
             (loss + recipe.penalty * deviation).backward()
-            optimiser.step()
+            optimiser.step(lr=0.01)
     return network.eval()

@@ -53,11 +53,16 @@ class EmbeddingCurvature:
         add_by_id(self.weights, places, (for_weights * bend).flatten())
 
     def variances(self, prior: float) -> State:
-        prior = prior or 1.0  # a network trained without L2 implies none
+        prior = within_float32(prior or 1.0)  # a network trained without L2 implies none
         return {
             "vector_variances": 1 / (self.vectors + prior),
             "weight_variances": 1 / (self.weights + prior),
         }
+
+
+def within_float32(prior: float) -> float:
+    """Beyond these, a variance would be 0 or infinite."""
+    return min(max(prior, 1e-30), 1e30)
 
 
 def embedding_variance(batch: Sensitivity, state: State) -> Tensor:

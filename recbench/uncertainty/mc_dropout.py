@@ -10,6 +10,7 @@ from torch import nn
 
 from recbench.errors import RecbenchError
 from recbench.models.click.backbone import Backbone
+from recbench.models.click.neural.network import Network
 from recbench.options import Span
 from recbench.uncertainty.base import Evidence, Method, Networks, Scores, State, probability_of
 
@@ -34,9 +35,13 @@ class McDropout(Method):
         return {}
 
     def score(self, networks: Networks, state: State, inputs: Any) -> Scores:
-        with _dropout_on(networks[0]):
-            logits = torch.stack([networks[0](inputs).logit for _ in range(self.passes)])
-        passes = probability_of(logits)
+        network = networks[0]
+        with _dropout_on(network):
+            if isinstance(network, Network):
+                logits = network.repeated_logits(inputs, self.passes)
+            else:
+                logits = [network(inputs).logit for _ in range(self.passes)]
+        passes = probability_of(torch.stack(logits))
         return Scores(passes.mean(0), passes.var(0))
 
 

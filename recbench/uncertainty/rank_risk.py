@@ -14,7 +14,7 @@ from recbench.models.click.neural.network import Network
 from recbench.models.click.neural.sensitivity import Sensitivity, add_by_id
 from recbench.options import Span
 from recbench.uncertainty.base import Evidence, Method, Networks, Scores, State, probability_of
-from recbench.uncertainty.laplace import EmbeddingCurvature, embedding_variance
+from recbench.uncertainty.laplace import EmbeddingCurvature, embedding_variance, within_float32
 from recbench.uncertainty.posterior import curvature
 
 CALIBRATION_ROWS = 200_000
@@ -97,7 +97,8 @@ def _tables(model: Fitted, evidence: Evidence, prior: float) -> State:
     if embeddings:
         return embeddings.variances(prior) | residuals
     # Without embeddings, the variance that a weight for the id would have, were it added.
-    return {"weight_variances": 1 / (stiffness[:-1] + (prior or RESIDUAL_DAMPING))} | residuals
+    precisions = stiffness[:-1] + within_float32(prior or RESIDUAL_DAMPING)
+    return {"weight_variances": 1 / precisions} | residuals
 
 
 def _signals(model: Fitted, state: State, ids: Tensor) -> Tensor:

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from torch import nn
 
@@ -6,6 +7,7 @@ from recbench import RecbenchError, registry
 from recbench.data.clicks.load import load_clicks
 from recbench.data.spec import DataSpec
 from recbench.models.click.neural.sizing import measured_size
+from recbench.testing.clicks import MethodContract
 from recbench.uncertainty.training import cache_bytes, check_pair, require_room, suits
 
 
@@ -97,3 +99,10 @@ def test_a_plug_in_needs_a_network_unless_it_says_otherwise(monkeypatch):
     assert suits("old", "deepfm") and suits("logit-only", "lightgbm")
     with pytest.raises(RecbenchError, match=r"needs = \(\)"):
         check_pair("old", "lightgbm")
+
+
+@pytest.mark.parametrize("method", ["rank-risk:prior=1e300", "laplace:prior=1e-320"])
+def test_a_prior_beyond_float32_gives_finite_scores(method):
+    contract = MethodContract()
+    fitted = contract.fit(labels=("deepfm:epochs=1:dim=2:hidden=4:batch=2048", method))
+    assert np.isfinite(contract.predict(fitted)).all()

@@ -15,6 +15,7 @@ from recbench.models.click.neural.examples import SCORING_BATCH, seeded
 from recbench.models.click.neural.mlp import Mlp
 from recbench.models.click.neural.network import Network
 from recbench.models.click.neural.sizing import BodySize, measured_size, size_of_layers
+from recbench.models.click.neural.trainer import PIECE_ROWS, Trainer, initial_network
 from recbench.options import Span
 from recbench.runtime import Runtime
 
@@ -104,8 +105,6 @@ class Backbone(ClickModel):
         runtime: Runtime,
         start: Network | None = None,
     ) -> tuple[Network, History]:
-        from recbench.models.click.neural.trainer import Trainer, initial_network
-
         network = initial_network(self, recipe, train, seed) if start is None else start
         return network, Trainer(network, self, recipe, train, runtime).fit(valid, seed)
 
@@ -118,8 +117,6 @@ class Backbone(ClickModel):
         return network.to(device)
 
     def footprint(self, recipe: Recipe, layout: Layout, rows: int) -> Footprint:
-        from recbench.models.click.neural.trainer import PIECE_ROWS
-
         own, inputs = self.following(recipe).resolved(rows, "cpu"), layout.fields * self.dim
         is_built_in = type(self).__module__.startswith("recbench.")
         body = own.body_size(inputs) if is_built_in else measured_size(own.body, inputs)

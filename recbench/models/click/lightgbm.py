@@ -66,7 +66,7 @@ class LightGbm(ClickModel):
     """The fewest training rows in a leaf. By default it grows with the data."""
     l2: float = Field(10.0, ge=0, le=1e9)
     """L2 penalty on the leaves' values."""
-    category_l2: float = Field(50.0, ge=0, le=1e9)
+    category_l2: float = Field(300.0, ge=0, le=1e9)
     """Further L2 penalty where a tree splits on the ids themselves."""
     smoothing: float = Field(10.0, ge=1e-3, le=1e9)
     """An id's click rate is drawn towards the overall rate, as if by this many rows."""
