@@ -10,7 +10,11 @@ from typing import TYPE_CHECKING, Any
 from recbench.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from recbench.api.benchmarks import active, ood, safer, selective
+    from collections.abc import Callable
+
+    from pandas import DataFrame
+
+    from recbench.api.owner import drift, slices
     from recbench.api.wrapping import Wrapped, wrap
     from recbench.errors import RecbenchError
     from recbench.models.click.backbone import Backbone, Recipe
@@ -18,10 +22,15 @@ if TYPE_CHECKING:
     from recbench.options import Span
     from recbench.plugins import register
     from recbench.runtime import Runtime
+    from recbench.serving.loading import load
     from recbench.uncertainty.base import Evidence, Method, Scores
 
+    active: Callable[..., DataFrame]
+    ood: Callable[..., DataFrame]
+    safer: Callable[..., DataFrame]
+    selective: Callable[..., DataFrame]
+
 _HOMES = {
-    "api.benchmarks": ("active", "ood", "safer", "selective"),
     "api.wrapping": ("Wrapped", "wrap"),
     "models.click.backbone": ("Backbone", "Recipe"),
     "errors": ("RecbenchError",),
@@ -46,10 +55,13 @@ __all__ = [
     "Wrapped",
     "__version__",
     "active",
+    "drift",
+    "load",
     "ood",
     "register",
     "safer",
     "selective",
+    "slices",
     "wrap",
 ]
 
@@ -58,6 +70,9 @@ def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"recbench.{home}"), name)
+    if not name.startswith("_") and name in import_module("recbench.registry").entries("benchmark"):
+        function = globals()[name] = import_module("recbench.api.benchmarks").function_of(name)
+        return function
     raise AttributeError(f"module 'recbench' has no attribute {name!r}")
 
 

@@ -1,6 +1,6 @@
 """Typed options, and the components that are made of them."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -25,6 +25,15 @@ class Options(BaseModel):
             option = f"{problem['loc'][0]}={problem['input']}: " if problem["loc"] else ""
             reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
             raise RecbenchError(f"{owner}: {option}{reason}.") from None
+
+    @classmethod
+    def list_fields(cls) -> set[str]:
+        """The options that take several values."""
+        return {
+            name
+            for name, field in cls.model_fields.items()
+            if tuple in map(get_origin, (field.annotation, *get_args(field.annotation)))
+        }
 
     def with_defaults(self, **defaults: Any) -> Self:
         """A copy in which the options that are None take these values."""

@@ -20,6 +20,12 @@ AnyKind = Kind | Literal["splitter", "metric", "benchmark"]
 Family = Literal["paper", "control", "beyond", "plugin"]
 
 NAME = r"[A-Za-z0-9][\w.-]*"
+RESERVED = frozenset(
+    {"deepfm", "widedeep", "dcnv2", "mc-dropout", "ensemble", "ddu", "sngp", "pru", "laplace"}
+    | {"rank-risk", "novelty", "badge", "random", "entropy", "margin", "count", "safer2"}
+    | {"safer2pp", "ials", "ialspp", "erm-mf", "cvar-mf", "ease", "popularity"}
+)
+"""The names of release 0.1.0. A plug-in may be older than any other built-in, and keeps its own."""
 BASES: dict[Kind, str] = {
     "backbone": "recbench.models.click.backbone:Backbone",
     "method": "recbench.uncertainty.base:Method",
@@ -46,6 +52,10 @@ def _built_in(package: str, *rows: tuple[str, str, Family, str]) -> dict[str, En
         name: Entry(name, f"recbench.{package}.{target}", summary, family)
         for name, target, family, summary in rows
     }
+
+
+def _metrics(*rows: tuple[str, str]) -> dict[str, Entry]:
+    return {name: Entry(name, f"recbench.evaluation.metrics.{to}", "") for name, to in rows}
 
 
 _ENTRIES: dict[AnyKind, dict[str, Entry]] = {
@@ -96,19 +106,61 @@ _ENTRIES: dict[AnyKind, dict[str, Entry]] = {
         ("time", "time:TimeCut", "beyond", "One cut in time"),
         ("last", "last:LastItem", "beyond", "Each user's last item"),
     ),
+    "benchmark": _built_in(
+        "benchmarks",
+        ("selective", "selective:Selective", "paper", "Does AUC rise without the least sure rows?"),
+        ("ood", "ood:Ood", "paper", "Does uncertainty notice rows that training never saw?"),
+        ("active", "active:Active", "paper", "Whose choice of rows to label raises AUC soonest?"),
+        ("safer", "safer:Safer", "paper", "How do a recommender's worst-served users fare?"),
+    ),
+    # A metric describes itself. They are listed in the order of a table's columns.
+    "metric": _metrics(
+        ("auc", "clicks:Auc"),
+        ("delta_auc_bps", "selective:AucGain"),
+        ("delta_prauc_bps", "selective:PraucGain"),
+        ("gain_over_margin_bps", "selective:GainOverMargin"),
+        ("clicks_kept", "selective:ClicksKept"),
+        ("excess_loss_correlation", "correlations:ExcessLoss"),
+        ("true_error_correlation", "correlations:TrueError"),
+        ("ece", "clicks:CalibrationError"),
+        ("logloss", "clicks:LogLoss"),
+        ("prauc", "clicks:Prauc"),
+        ("auroc", "ood:Auroc"),
+        ("fpr95", "ood:Fpr95"),
+        ("start_auc", "learning:StartAuc"),
+        ("final_auc", "learning:FinalAuc"),
+        ("gain_bps", "learning:Gain"),
+        ("curve_area", "learning:CurveArea"),
+        ("labels_to_ceiling95", "learning:LabelsToCeiling"),
+        ("labels_to_gap95", "learning:LabelsToGap"),
+        ("labels_to_random", "learning:LabelsToRandom"),
+        ("recall@K", "ranking:Recall"),
+        ("ndcg@K", "ranking:Ndcg"),
+        ("latency_ms_per_1k", "timings:Latency"),
+        ("train_rows_per_s", "timings:TrainingSpeed"),
+        ("seconds_per_epoch", "timings:EpochSeconds"),
+        ("train_seconds", "timings:TrainingSeconds"),
+    ),
 }
 _ADDED: dict[str, tuple[Kind, Entry]] = {}
 
 
 def entries(kind: AnyKind) -> dict[str, Entry]:
     """The built-in components, then the plug-ins."""
-    plugins = (_installed() | _ADDED).values()
+    plugins = (_installed() | _ADDED).values() if kind in BASES else ()
     return _ENTRIES[kind] | {found.name: found for its, found in plugins if its == kind}
 
 
 def find(name: str) -> Entry | None:
     """The component of any kind that has this name."""
-    return next((entries(kind)[name] for kind in BASES if name in entries(kind)), None)
+    if plugin := (_installed() | _ADDED).get(name):
+        return plugin[1]
+    return next((_ENTRIES[kind][name] for kind in BASES if name in _ENTRIES[kind]), None)
+
+
+def built_in(kind: AnyKind, name: str) -> Entry | None:
+    """The built-in of this name, even if a plug-in has taken it."""
+    return _ENTRIES[kind].get(name)
 
 
 def add(kind: Kind, plugin: Entry) -> None:
@@ -177,11 +229,10 @@ def _installed() -> dict[str, tuple[Kind, Entry]]:
     from importlib.metadata import entry_points
 
     declared, found = entry_points(), {}
-    built_in = {name for kind in BASES for name in _ENTRIES[kind]}
     for kind in BASES:
         for point in declared.select(group=f"recbench.{kind}s"):
             origin = f"the package {point.dist.name if point.dist else point.module}"
-            if point.name in built_in or point.name in found or not re.fullmatch(NAME, point.name):
+            if point.name in RESERVED or point.name in found or not re.fullmatch(NAME, point.name):
                 progress.warn(f"Ignoring {point.name!r} of {origin}: the name is taken or unfit.")
                 continue
             found[point.name] = (

@@ -19,7 +19,7 @@ from recbench.data.clicks.encoder import Rows
 from recbench.data.clicks.load import load_clicks
 from recbench.data.clicks.table import TEST, TRAIN, VALID
 from recbench.data.spec import DataSpec
-from recbench.evaluation.metrics.clicks import auc
+from recbench.evaluation.roc import auc
 from recbench.models.click.backbone import Recipe
 from recbench.models.click.neural.examples import id_batches
 from recbench.models.click.neural.trainer import Trainer, initial_network

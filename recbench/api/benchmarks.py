@@ -1,30 +1,30 @@
-"""The four benchmarks as functions of DataFrames."""
+"""The benchmarks as functions of DataFrames."""
 
 import tempfile
-from contextlib import suppress
+from collections.abc import Callable
 from os import PathLike, fspath
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recbench import progress
-from recbench.benchmarks.base import Benchmark
+from recbench import progress, registry
+from recbench.benchmarks.base import benchmark_named
+from recbench.data.formats.frames import as_arrow
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError, unknown
 from recbench.options import Options
 from recbench.report.outputs import metrics_frame
-from recbench.runs.execute import describe, execute, run_serially
+from recbench.runs.cells import describe
+from recbench.runs.execute import execute, run_serially
 from recbench.runs.plan import PlannedStudy, Study, plan_study
 from recbench.runtime import Runtime
+from recbench.store.files import expand_home
 from recbench.store.records import Run
 
 Data: TypeAlias = pd.DataFrame | str | PathLike
-COMPONENT_LISTS = {"methods", "backbone", "models", "holdout"}
-LISTS = COMPONENT_LISTS | {"coverage", "alpha", "k", "numeric", "multi", "drop"}
 
 
 class _Running(Options):
@@ -32,37 +32,33 @@ class _Running(Options):
     out: Path | None = None
     device: str = "auto"
     threads: int | None = None
+    overwrite: bool = False
     quiet: bool = False
 
 
-def selective(data: Data, **options: Any) -> pd.DataFrame:
-    """Selective prediction. Options are the flags of `recbench selective`; gives metrics.csv."""
-    return _run("selective", data, options)
+def function_of(name: str) -> Callable[..., pd.DataFrame]:
+    def benchmark(data: Data, **options: Any) -> pd.DataFrame:
+        return _run(name, data, options)
 
-
-def ood(data: Data, **options: Any) -> pd.DataFrame:
-    """OOD detection. Options are the flags of `recbench ood`; gives the rows of metrics.csv."""
-    return _run("ood", data, options)
-
-
-def active(data: Data, **options: Any) -> pd.DataFrame:
-    """Active learning. Options are the flags of `recbench active`; gives metrics.csv."""
-    return _run("active", data, options)
-
-
-def safer(data: Data, **options: Any) -> pd.DataFrame:
-    """The worst-served users. Options are the flags of `recbench safer`; gives metrics.csv."""
-    return _run("safer", data, options)
+    benchmark.__name__ = benchmark.__qualname__ = name
+    benchmark.__module__ = "recbench"
+    benchmark.__doc__ = (
+        f"{registry.entry('benchmark', name).summary}\n\nThe options are the flags of `recbench "
+        f"{name}`. Gives the rows of metrics.csv."
+    )
+    return benchmark
 
 
 def _run(name: str, data: Data, options: dict[str, Any]) -> pd.DataFrame:
-    kind: type[Benchmark] = resolve_name(f"recbench.benchmarks.{name}:{name.capitalize()}")
+    kind = benchmark_named(name)
     known = [*kind.model_fields, *DataSpec.model_fields, *_Running.model_fields]
     known.remove("source")
     for key in options:
         if key not in known:
             raise unknown(f"{name} option", key, known)
-    values = {key: _listed(key, value) for key, value in options.items() if value is not None}
+    values = {key: value for key, value in options.items() if value is not None}
+    for key in values.keys() & {*kind.list_fields(), *DataSpec.list_fields()}:
+        values[key] = _listed(values[key], at_commas=key in kind.model_fields)
 
     def own(owner: type[Options]) -> dict[str, Any]:
         return {key: value for key, value in values.items() if key in owner.model_fields}
@@ -74,9 +70,14 @@ def _run(name: str, data: Data, options: dict[str, Any]) -> pd.DataFrame:
         for key, file in (("source", "dataframe"), ("valid", "valid"), ("test", "test")):
             if key in values:
                 values[key] = _as_source(values[key], Path(scratch, file))
-        spec, out = DataSpec.checked(name, own(DataSpec)), running.out or Path(scratch, "out")
+        spec, out = (
+            DataSpec.checked(name, own(DataSpec)),
+            expand_home(running.out or Path(scratch, "out")),
+        )
         planned = plan_study(
-            Study(benchmark, spec, runtime, running.seeds, out, f"recbench.{name}")
+            Study(
+                benchmark, spec, runtime, running.seeds, out, f"recbench.{name}", running.overwrite
+            )
         )
         run = execute([planned])[0] if running.out else _without_files(planned)
     if all(record.error for record in run.records):
@@ -84,11 +85,9 @@ def _run(name: str, data: Data, options: dict[str, Any]) -> pd.DataFrame:
     return metrics_frame(run)
 
 
-def _listed(key: str, value: Any) -> Any:
-    """One value may stand for a list of one, and names may be joined by commas."""
-    if key not in LISTS:
-        return value
-    if isinstance(value, str) and key in COMPONENT_LISTS:
+def _listed(value: Any, at_commas: bool) -> Any:
+    """One value may stand for a list of one. Names, but not columns, may be joined by commas."""
+    if isinstance(value, str) and at_commas:
         return [name.strip() for name in value.split(",")]
     return list(value) if pd.api.types.is_list_like(value) else [value]
 
@@ -106,27 +105,15 @@ def _as_source(data: Any, file: Path) -> str:
         raise RecbenchError(
             f"The DataFrame has several columns named {repeated[0]!r}. Rename them."
         )
-    pq.write_table(pa.table([_column(values) for _, values in data.items()], names), file)
+    pq.write_table(pa.table([as_arrow(values) for _, values in data.items()], names), file)
     return str(file)
-
-
-def _column(values: pd.Series) -> pa.Array:
-    """Mixed types, such as the ids 7 and "a7", intervals, periods and UUIDs become text."""
-    with suppress(pa.ArrowException, OverflowError):
-        array = pa.array(values, from_pandas=True)
-        kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-        if not isinstance(kind, pa.BaseExtensionType | pa.StructType):
-            return array
-    # Without map, the band (0, 2] would become (0.0, 2.0] in a column that has a gap.
-    return pa.array(values.map(str, na_action="ignore").astype("string"))
 
 
 def _without_files(study: PlannedStudy) -> Run:
     """Nobody would see the figures, so the cells that only feed them are skipped."""
     jobs, records = [job for job in study.jobs if job.cell.task != "map"], []
-    results = progress.track(run_serially(jobs), "Cells", len(jobs))
-    for job, (record, _) in zip(jobs, results, strict=True):
-        if record.error:
-            progress.warn(f"{describe(job.cell)} failed: {record.error}")
-        records.append(record)
+    for job, result in progress.track(run_serially(jobs), "Cells", len(jobs)):
+        if result.record.error:
+            progress.warn(f"{describe(job.cell)} failed: {result.record.error}")
+        records.append(result.record)
     return Run(study.info, records)

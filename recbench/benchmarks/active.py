@@ -1,27 +1,38 @@
 """Active learning: label the pool rows that a method asks for, retrain, and watch AUC."""
 
 import math
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
 
 from recbench import progress
-from recbench.benchmarks.base import Cell, Outcome, Plan
-from recbench.benchmarks.clicks import CONTROLS, ClickBenchmark, require_trainable, resolved_options
-from recbench.benchmarks.learner import Learner
+from recbench.benchmarks.base import Cell, Evaluation, Outcome, Plan, option
+from recbench.benchmarks.clicks import (
+    CONTROLS,
+    ClickBenchmark,
+    require_trainable,
+    resolved_options,
+    truth_of,
+)
+from recbench.benchmarks.layout import Layout, grouped, joined, metrics_of
 from recbench.data.clicks.encoder import Encoder
+from recbench.data.clicks.review import review
 from recbench.data.clicks.table import ClickTable
 from recbench.errors import RecbenchError
+from recbench.evaluation.curves import CEILING, TEST_SETS, own_summaries, with_summaries
+from recbench.evaluation.metrics.learning import CurveArea, FinalAuc
+from recbench.evaluation.predictions import Predictions
 from recbench.runtime import Runtime
-from recbench.splits.holdouts import ActiveSplit, active_split
-from recbench.store.records import Measure, measure, setting
+from recbench.splits.warm_cold import ActiveSplit, WarmCold
+from recbench.store.files import digest
+from recbench.store.records import Record, Run
+from recbench.store.settings import Setting
 
-PAPER_METHODS = ("mc-dropout", "ensemble", "ddu", "sngp", "pru")
-CEILING = "ceiling"
+MOST_STEPS = 10_000
 PAPER_SETTINGS = {
     "ml-1m": {"warm_above": 200},
     "taobao": {"warm_above": 2000, "steps": 15, "step_size": 50_000},
@@ -29,15 +40,30 @@ PAPER_SETTINGS = {
 
 
 class Active(ClickBenchmark):
-    name = "active"
+    name, title = "active", "Active learning"
+    units = (
+        "Gain is over the method's own start, in basis points. Area is the mean AUC along the "
+        'curve. The "To" columns count acquired labels.'
+    )
+    figures = ("learning",)
+    task_options = dict.fromkeys(("steps", "step_size", "retrain", "start", "warm_above"))
+    prediction_options = set(task_options)  # noqa: RUF012
     makes_own_split = True
+    default_methods = ("mc-dropout", "ensemble", "ddu", "sngp", "pru", *CONTROLS)
 
-    methods: tuple[str, ...] = Field((*PAPER_METHODS, *CONTROLS), min_length=1)
-    steps: int | None = Field(None, ge=1)
-    step_size: int | None = Field(None, ge=1)
-    retrain: Literal["scratch", "warm"] = "scratch"
-    start: float = Field(0.1, ge=0, lt=1)
-    warm_above: int | None = Field(None, ge=0)
+    steps: int | None = option(None, "N", ge=1, le=MOST_STEPS)
+    """Rounds of labelling (50; Taobao 15)."""
+    step_size: int | None = option(None, "N", ge=1)
+    """Labels a round (1,000; Taobao 50,000)."""
+    retrain: Literal["scratch", "warm"] = option("scratch", "scratch|warm")
+    """Start each round anew, or go on from the last."""
+    start: float = option(0.1, "SHARE", ge=0, lt=1)
+    """Share of the pool to start from."""
+    warm_above: int | None = option(None, "N", ge=0)
+    """Items with more rows than this are warm."""
+
+    def methods_for(self, backbone: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*super().methods_for(backbone), "random"]))
 
     def plan(self, data: ClickTable, seeds: int, runtime: Runtime) -> Plan:
         split = self._split(data)
@@ -49,7 +75,7 @@ class Active(ClickBenchmark):
                     f"{len(split.pool):,} rows. Raise --start, or use more data."
                 )
             require_trainable(data, train, valid, "the initial labelled set")
-        self.require_memory(data, len(split.pool))
+        cache_bytes = seeds * self.require_room(data, len(split.pool))
         unlabelled = len(split.pool) - len(train) - len(valid)
         steps, step_size = self._budget(data)
         notes = [
@@ -64,7 +90,6 @@ class Active(ClickBenchmark):
             last = math.ceil(unlabelled / step_size)
             notes.append(f"The pool runs out at step {last} of {steps}, so the run stops there.")
             progress.notice(notes[-1])
-        with_random = self.model_copy(update={"methods": (*self.methods, "random")})
         ceilings = [
             Cell(model, CEILING, seed, task=CEILING, family="control")
             for model in dict.fromkeys(self.backbone)
@@ -72,16 +97,23 @@ class Active(ClickBenchmark):
         ]
         counts = {"train": len(train), "valid": len(valid), "test": len(data) - len(split.pool)}
         counts |= {"pool": unlabelled, "warm": len(split.warm), "cold": len(split.cold)}
-        cache_bytes = self.cache_bytes(data, seeds)
         if self.retrain == "warm":
-            cache_bytes *= len(self.methods) * (steps + 1)
+            cache_bytes *= len(self.all_methods) * (steps + 1)
         settled = {"steps": steps, "step_size": step_size, "warm_above": split.warm_above}
-        return Plan([*with_random.cells(seeds), *ceilings], counts, notes, 0, cache_bytes, settled)
+        cells, info = [*self.cells(seeds), *ceilings], self.pooled(data, counts)
+        review(data, split.pool)
+        return Plan(cells, info, notes, 0, cache_bytes, settled | {"methods": self.all_methods})
+
+    def identity(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Any:
+        """Each step's predictions are evaluated at once: all of them would fill a disk."""
+        return super().identity(cell, data, runtime), data.user
 
     def method_label(self, cell: Cell) -> str:
         return "random" if cell.task == CEILING else cell.method
 
-    def run(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Outcome:
+    def predict(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Outcome:
+        from recbench.benchmarks.learner import Learner
+
         split = self._split(data)
         train, valid = split.start(self.start, cell.seed)
         _, method = self.components(cell, len(train), runtime)
@@ -94,24 +126,51 @@ class Active(ClickBenchmark):
         if cell.task == CEILING:
             whole_pool = np.setdiff1d(split.pool, valid)
             options = {"backbone": learner.backbone(len(whole_pool)).model_dump(mode="json")}
-            return Outcome(measures=_aucs(learner.test_after(whole_pool), ""), options=options)
+            nothing = _picks([np.empty(0, np.int32)])
+            return Outcome(nothing, learner.test_after(whole_pool), options)
 
         outcome = Outcome(plot={"labels": []})
         acquired = [np.empty(0, np.int32)]
         steps = min(steps, math.ceil((len(split.pool) - len(train) - len(valid)) / step_size))
         for step in progress.track(range(steps + 1), "Steps", steps + 1):
             result = learner.step(step, np.sort(np.concatenate([train, *acquired])))
-            outcome.measures += _aucs(result.aucs, setting(step=step))
+            outcome.measures += [m._replace(setting=Setting(step=step)) for m in result.aucs]
             outcome.plot["labels"].append(sum(map(len, acquired)))
             outcome.notes = list(dict.fromkeys(outcome.notes + result.notes))
             if step < steps:
                 acquired.append(np.array(result.picks, np.int32))
-        step_of = np.repeat(np.arange(len(acquired)), list(map(len, acquired)))
-        outcome.rows = pa.table({"step": step_of, "row": np.concatenate(acquired).astype(np.int64)})
-        labelled = len(train) + len(step_of)
+        summaries = own_summaries(outcome.measures, outcome.plot["labels"])
+        outcome.measures = [m._replace(parts="") for m in outcome.measures] + summaries
+        outcome.predictions = _picks(acquired)
+        labelled = len(train) + len(outcome.predictions)
         outcome.options = resolved_options(learner.backbone(labelled), method, result.epochs)
         outcome.options |= {"steps": steps, "step_size": step_size, "warm_above": split.warm_above}
         return outcome
+
+    def evaluate(self, cell: Cell, predictions: Predictions, data: ClickTable) -> Evaluation:
+        split = self._split(data)
+        truths = {items: truth_of(data, getattr(split, items)) for items in TEST_SETS}
+        sizes = {f"{i} {k}": n for i, truth in truths.items() for k, n in truth.sizes().items()}
+        keys, samples = zip(*((truth.key, truth.sample) for truth in truths.values()), strict=True)
+        return Evaluation(predictions.table, [], digest(keys), digest(samples), sizes)
+
+    @classmethod
+    def summarised(cls, run: Run) -> Run:
+        return with_summaries(run)
+
+    @classmethod
+    def layouts(cls, records: Sequence[Record]) -> Iterator[Layout]:
+        summaries = [m for m in metrics_of(records) if not m.setting and m.name != "auc"]
+        for model, cells in grouped(records, lambda record: record.model).items():
+            for items in TEST_SETS:
+                yield Layout(
+                    joined(f"{items.capitalize()} items", model),
+                    cells,
+                    [metric for metric in summaries if metric.variant == items],
+                    [FinalAuc.at(items), CurveArea.at(items)],
+                    skill=FinalAuc.at(items),
+                    sizes=partial(_sizes, f"{items} "),
+                )
 
     def _settled(self, data: ClickTable) -> "Active":
         paper = PAPER_SETTINGS.get(data.info.name, {})
@@ -126,17 +185,19 @@ class Active(ClickBenchmark):
         return _split(data.folder, self._settled(data).warm_above)
 
 
-def _aucs(aucs: dict[str, float | None], where: str) -> list[Measure]:
-    reason = "its test rows do not hold both classes"
-    return [
-        measure(name, math.nan if value is None else value, where, undefined=reason)
-        for name, value in aucs.items()
-    ]
+def _picks(acquired: list[np.ndarray]) -> Predictions:
+    step_of = np.repeat(np.arange(len(acquired)), list(map(len, acquired)))
+    rows = np.concatenate(acquired).astype(np.int64)
+    return Predictions(pa.table({"step": step_of, "row": rows}))
+
+
+def _sizes(prefix: str, record: Record) -> dict[str, int]:
+    return {k.removeprefix(prefix): n for k, n in record.sizes.items() if k.startswith(prefix)}
 
 
 @lru_cache(maxsize=2)
 def _split(folder: Path, warm_above: int | None) -> ActiveSplit:
-    return active_split(ClickTable(folder), warm_above)
+    return WarmCold(warm_above=warm_above).split(ClickTable(folder))
 
 
 @lru_cache(maxsize=1)

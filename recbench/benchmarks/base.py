@@ -1,16 +1,25 @@
-"""What every benchmark provides to the runner."""
+"""What a benchmark is. Its command, Python function and suite entry all derive from the class.
+
+A benchmark's module imports torch only inside the methods that train, since `judge` and `report`
+need its tables too.
+"""
 
 from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 import pyarrow as pa
+from pydantic import Field
 
+from recbench import registry
+from recbench.benchmarks.layout import Layout
 from recbench.data.spec import DataSpec
+from recbench.evaluation.predictions import Predictions
 from recbench.options import Options
 from recbench.runtime import Runtime
-from recbench.store.records import DataInfo, Measure
+from recbench.store.records import DataInfo, Measure, Record, Run
 
 
 class Data(Protocol):
@@ -38,31 +47,61 @@ class Cell:
 @dataclass
 class Plan:
     cells: list[Cell]
-    counts: dict[str, int]
+    data: DataInfo
+    """With the split's counts and notes."""
     notes: list[str]
     """Sentences for the leaderboard's footer."""
     rows_bytes: int = 0
     cache_bytes: int = 0
-    """About how much disk `rows/` and the cache will take."""
+    """About how much disk the run's folder and the cache will take."""
     settled: dict[str, Any] = field(default_factory=dict)
     """As JSON, the options that were left to the data."""
 
 
 @dataclass
 class Outcome:
-    """`rows` lacks the columns model, method and seed, which the runner adds."""
+    """What a cell's model said, and what could only be seen while it worked."""
 
-    rows: pa.Table | None = None
+    predictions: Predictions | None = None
     measures: list[Measure] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     plot: dict[str, list[float]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    depth: int = 0
+
+
+@dataclass
+class Evaluation:
+    """A function of the predictions and the truth alone. See `Record` for the fields."""
+
+    rows: pa.Table
+    """For rows/, without the columns model, method and seed, which the runner adds."""
+    measures: list[Measure]
+    truth: str
+    sample: str
+    sizes: dict[str, int]
+    plot: dict[str, list[float]] = field(default_factory=dict)
+
+
+def option(default: Any, metavar: str, **limits: Any) -> Any:
+    """A benchmark's field. `metavar` stands for its value in `--help`."""
+    return Field(default, json_schema_extra={"metavar": metavar}, **limits)
 
 
 class Benchmark(Options, Generic[D]):
     """Its fields are the command's own options. Building one checks every name and option."""
 
     name: ClassVar[str]
+    title: ClassVar[str]
+    units: ClassVar[str]
+    """A sentence for the footer, on how to read the columns."""
+    reads: ClassVar[Literal["clicks", "log"]] = "clicks"
+    figures: ClassVar[tuple[str, ...]] = ()
+    """The modules of `report.figures` that draw it."""
+    task_options: ClassVar[Mapping[str, Any]] = {}
+    """The options that change the task itself, each with the value meant where a run lacks it."""
+    rows_are_predictions: ClassVar[bool] = True
+    """If so, a cell's predictions are read back from rows/, and not stored a second time."""
 
     @abstractmethod
     def load(self, spec: DataSpec) -> D: ...
@@ -73,11 +112,42 @@ class Benchmark(Options, Generic[D]):
 
     @abstractmethod
     def identity(self, cell: Cell, data: D, runtime: Runtime) -> Any:
-        """The options, as JSON, that decide this cell's results."""
+        """The options, as JSON, that decide this cell's predictions."""
+
+    def evaluation_identity(self, data: D) -> Any:
+        """The options, as JSON, that decide only how predictions are evaluated."""
+        return None
+
+    def can_evaluate(self, record: Record) -> bool:
+        """Whether a cell's stored predictions are enough for these options."""
+        return True
 
     def group(self, cell: Cell) -> str:
         """Cells of one group share trained networks, so they should share a cache."""
         return repr(cell)
 
     @abstractmethod
-    def run(self, cell: Cell, data: D, runtime: Runtime) -> Outcome: ...
+    def predict(self, cell: Cell, data: D, runtime: Runtime) -> Outcome: ...
+
+    @abstractmethod
+    def evaluate(self, cell: Cell, predictions: Predictions, data: D) -> Evaluation: ...
+
+    @classmethod
+    def evaluate_stored(cls, record: Record, rows: pa.Table) -> Evaluation | None:
+        """A record's measures again, from its file in rows/ without the data, if that can be."""
+        return None
+
+    @classmethod
+    def summarised(cls, run: Run) -> Run:
+        """With the measures that compare one cell with another."""
+        return run
+
+    @classmethod
+    @abstractmethod
+    def layouts(cls, records: Sequence[Record]) -> Iterator[Layout]:
+        """The leaderboard's tables. The first is the one that its verdict is about."""
+
+
+def benchmark_named(name: str) -> type[Benchmark]:
+    kind: Any = registry.entry("benchmark", name).load()
+    return kind

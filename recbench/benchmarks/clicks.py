@@ -1,74 +1,103 @@
 """What the three click benchmarks share."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-import pyarrow as pa
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from recbench import progress, registry
-from recbench.benchmarks.base import Benchmark, Cell
+from recbench.benchmarks.base import Benchmark, Cell, option
 from recbench.data.clicks.encoder import Encoder, Rows
 from recbench.data.clicks.load import load_clicks
 from recbench.data.clicks.table import ClickTable
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
-from recbench.models.click.backbone import Backbone
-from recbench.runtime import Runtime, require_memory
-from recbench.uncertainty.base import Method
+from recbench.evaluation.predictions import Truth
+from recbench.runtime import Runtime
+from recbench.store.records import DataInfo
+
+if TYPE_CHECKING:
+    from recbench.models.click.base import ClickModel
+    from recbench.uncertainty.base import Method
 
 PAPER_METHODS = ("mc-dropout", "ensemble", "ddu", "sngp", "pru:m=3", "pru:m=4", "pru:m=5")
 CONTROLS = ("random", "entropy", "margin", "count")
 BYTES_PER_OUTPUT_ROW = 24
-BYTES_PER_ROW = 30
-BYTES_PER_SCORED_ROW = 150  # in memory, while its metrics are computed
 
 
 class ClickBenchmark(Benchmark[ClickTable]):
     makes_own_split: ClassVar[bool] = False
+    default_methods: ClassVar[tuple[str, ...]] = (*PAPER_METHODS, *CONTROLS)
+    prediction_options: ClassVar[set[str]] = set()
+    """The fields, beyond the cell's own components, that its predictions depend on."""
 
-    methods: tuple[str, ...] = Field((*PAPER_METHODS, *CONTROLS), min_length=1)
-    backbone: tuple[str, ...] = Field(("widedeep",), min_length=1)
+    methods: tuple[str, ...] | None = option(None, "NAME...", min_length=1)
+    """Uncertainty methods, such as pru:m=5. By default the paper's, and the controls."""
+    backbone: tuple[str, ...] = option(("widedeep",), "NAME...", min_length=1)
+    """Click models, such as deepfm:epochs=2."""
 
     @model_validator(mode="after")
     def _check_components(self) -> Self:
-        for label in self.methods:
-            method = registry.create("method", label)
-            if method.only_picks and self.name != "active":
-                raise RecbenchError(f"{label} only picks rows to label: use it in recbench active.")
-            for backbone in self.backbone:
-                method.check(registry.create("backbone", backbone))
+        from recbench.uncertainty.training import check_pair
+
+        for backbone in self.backbone:
+            for label in self.methods_for(backbone):
+                if registry.create("method", label).only_picks and self.name != "active":
+                    raise RecbenchError(
+                        f"{label} only picks rows to label: use it in recbench active."
+                    )
+                check_pair(label, backbone)
         return self
 
+    def methods_for(self, backbone: str) -> tuple[str, ...]:
+        """Those that were named, or else the default ones that can work on this backbone."""
+        from recbench.uncertainty.training import suits
+
+        default = (label for label in self.default_methods if suits(label, backbone))
+        return tuple(dict.fromkeys(self.methods or default))
+
+    @property
+    def all_methods(self) -> list[str]:
+        return list(dict.fromkeys(m for label in self.backbone for m in self.methods_for(label)))
+
     def load(self, spec: DataSpec) -> ClickTable:
-        if not self.makes_own_split:
-            return load_clicks(spec)
-        if spec.valid or spec.test:
+        if self.makes_own_split and (spec.valid or spec.test):
             raise RecbenchError(
                 f"{self.name} chooses its own validation and test rows, so it would train on "
                 "yours. Leave out --valid and --test."
             )
-        table = load_clicks(spec)
-        table.info.notes = [f"All {len(table):,} rows are pooled, and split anew for {self.name}."]
-        progress.notice(table.info.notes[0])
-        return table
+        return load_clicks(spec)
+
+    def pooled(self, table: ClickTable, counts: dict[str, int]) -> DataInfo:
+        """The data's description, for a benchmark that makes its own split."""
+        note = f"All {len(table):,} rows are pooled, and split anew for {self.name}."
+        progress.notice(note)
+        return table.info.model_copy(update={"counts": counts, "notes": [note]})
 
     def cells(self, seeds: int, part: str = "") -> Iterator[Cell]:
         for model in dict.fromkeys(self.backbone):
+            methods = self.methods_for(model)
             for seed in range(seeds):
-                for method in dict.fromkeys(self.methods):
-                    yield Cell(model, method, seed, part, family=self._family(method))
+                for method in methods:
+                    yield Cell(model, method, seed, part, family=_family(method))
 
     def map_cells(self, part: str = "") -> Iterator[Cell]:
         """The t-SNE map is of the first method's network, so that it trains no other."""
+        from recbench.uncertainty.training import has_ability
+
         for model in dict.fromkeys(self.backbone):
-            yield Cell(model, self.methods[0], 0, part, "map", self._family(self.methods[0]))
+            if has_ability(model, "features"):
+                first = self.methods_for(model)[0]
+                yield Cell(model, first, 0, part, "map", _family(first))
 
     def identity(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Any:
-        settings = self.model_dump(mode="json", exclude={"methods", "backbone", "holdout"})
+        settings = self.model_dump(mode="json", include=self.prediction_options)
         backbone, method = self.components(cell, len(data), runtime)
         return settings, registry.identity(backbone), registry.identity(method)
+
+    def evaluation_identity(self, data: ClickTable) -> Any:
+        return data.user
 
     def group(self, cell: Cell) -> str:
         first_network = registry.create("method", self.method_label(cell)).recipes()[0]
@@ -77,31 +106,27 @@ class ClickBenchmark(Benchmark[ClickTable]):
     def method_label(self, cell: Cell) -> str:
         return cell.method
 
-    def components(self, cell: Cell, rows: int, runtime: Runtime) -> tuple[Backbone, Method]:
+    def components(self, cell: Cell, rows: int, runtime: Runtime) -> "tuple[ClickModel, Method]":
         """The cell's backbone, resolved for this many training rows, and its method."""
         backbone = registry.create("backbone", cell.model).resolved(rows, runtime.device)
         return backbone, registry.create("method", self.method_label(cell))
 
-    def require_memory(self, table: ClickTable, scored_rows: int) -> None:
-        members = max(len(registry.create("method", label).recipes()) for label in self.methods)
-        # Training holds two Adam moments, and the best epoch, beside the table itself.
-        needed = (3 + members) * self._table_bytes(table)
-        needed += BYTES_PER_ROW * len(table) + BYTES_PER_SCORED_ROW * scored_rows
-        remedy = "Lower the backbone's dim, or --drop the columns with the most ids."
-        require_memory(needed, f"Training on {table.info.name}", remedy)
+    def require_room(self, table: ClickTable, scored_rows: int) -> int:
+        """Refuse what would not fit in memory. Returns the disk that one seed's models take."""
+        from recbench.uncertainty.training import cache_bytes, require_room
 
-    def cache_bytes(self, table: ClickTable, seeds: int) -> int:
-        """About how much disk the networks of one split take."""
-        recipes = {r for label in self.methods for r in registry.create("method", label).recipes()}
-        return len(recipes) * len(self.backbone) * seeds * self._table_bytes(table)
+        require_room(table, self.backbone, self.all_methods, scored_rows)
+        return cache_bytes(table, self.backbone, self.all_methods)
 
-    def _table_bytes(self, table: ClickTable) -> int:
-        dim = max(registry.create("backbone", label).dim for label in self.backbone)
-        return 4 * (dim + 1) * sum(field.size for field in table.fields)
 
-    @staticmethod
-    def _family(method: str) -> str:
-        return registry.entry("method", method).family
+def _family(method: str) -> str:
+    return registry.entry("method", method).family
+
+
+def truth_of(table: ClickTable, rows: np.ndarray, labels: np.ndarray | None = None) -> Truth:
+    """Of these rows: their clicks, unless other labels are given, and their users if known."""
+    users = None if table.users is None else table.users[rows]
+    return Truth(table.labels[rows] if labels is None else labels, users)
 
 
 def require_trainable(table: ClickTable, train: np.ndarray, valid: np.ndarray, what: str) -> None:
@@ -120,23 +145,14 @@ def training_rows(table: ClickTable, train: np.ndarray, valid: np.ndarray) -> tu
     return Rows(encoder, train), Rows(encoder, valid)
 
 
-def resolved_options(backbone: Backbone, method: Method, epochs: Sequence[int]) -> dict[str, Any]:
+def resolved_options(
+    backbone: "ClickModel", method: "Method", epochs: Sequence[int]
+) -> dict[str, Any]:
     return {
         "backbone": backbone.following(method.recipes()[0]).model_dump(mode="json"),
         "method": method.model_dump(mode="json"),
         "epochs_trained": list(epochs),
     }
-
-
-def output_rows(rows: Rows, probability: np.ndarray, uncertainty: np.ndarray) -> pa.Table:
-    return pa.table(
-        {
-            "row": rows.index.astype(np.int64),
-            "label": rows.labels.astype(np.int32),
-            "probability": probability,
-            "uncertainty": uncertainty,
-        }
-    )
 
 
 def tie_notes(label: str, uncertainty: np.ndarray) -> list[str]:

@@ -1,47 +1,63 @@
 """OOD detection: does uncertainty pick out rows of a kind that training never saw?"""
 
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field, field_validator
+import pyarrow.compute as pc
+from pydantic import field_validator
 
-from recbench.benchmarks.base import Cell, Outcome, Plan
+from recbench.benchmarks.base import Cell, Evaluation, Outcome, Plan, option
 from recbench.benchmarks.clicks import (
     BYTES_PER_OUTPUT_ROW,
     ClickBenchmark,
-    output_rows,
     require_trainable,
     resolved_options,
     tie_notes,
     training_rows,
+    truth_of,
 )
-from recbench.benchmarks.feature_map import feature_map, sample_of, unsure_at_points
+from recbench.benchmarks.layout import BEYOND, Layout, grouped, joined, metrics_of
 from recbench.data.clicks.encoder import Rows
+from recbench.data.clicks.review import review
 from recbench.data.clicks.table import ClickTable
 from recbench.errors import RecbenchError
-from recbench.evaluation.metrics.clicks import auc
-from recbench.evaluation.metrics.ood import detection_measures
-from recbench.models.click.neural.examples import EncodedExamples, id_batches
-from recbench.models.click.neural.noise import noisy_embeddings
-from recbench.models.click.neural.saving import trained_network
+from recbench.evaluation.metrics.base import measure_all
+from recbench.evaluation.metrics.clicks import Auc
+from recbench.evaluation.metrics.ood import Auroc, Detection
+from recbench.evaluation.predictions import Predictions, Truth
+from recbench.evaluation.roc import Ranking
 from recbench.runtime import Runtime
-from recbench.splits.holdouts import Holdout, OodSplit, ood_split
-from recbench.store.records import measure, setting
-from recbench.uncertainty.base import Predictor
-from recbench.uncertainty.training import train_predictor
+from recbench.splits.holdouts import Holdout, OodSplit
+from recbench.store.files import digest
+from recbench.store.records import Record, name_of
+
+if TYPE_CHECKING:
+    from recbench.uncertainty.base import Predictor
 
 NOISY_SHARE = 0.25
-SPREAD_SAMPLE = 2048
+SOLVED_FROM = 0.95
+CLEAN = "clean"
 
 
 class Ood(ClickBenchmark):
-    name = "ood"
+    name, title = "ood", "Out-of-distribution detection"
+    units = "AUROC says how well uncertainty tells held-out rows from the others; 0.5 is chance."
+    figures = ("maps",)
+    task_options = {"noise": 2.0}  # noqa: RUF012
+    prediction_options = {"noise"}  # noqa: RUF012
     makes_own_split = True
 
-    holdout: tuple[str, ...] = ()
-    noise: float = Field(2.0, ge=0)
+    holdout: tuple[str, ...] = option((), "WHAT...")
+    """genre:3 (the 3 rarest values), category:1% (the rarest, up to 1% of the rows) or time:0.1
+    (the latest tenth)."""
+    noise: float = option(2.0, "X", ge=0)
+    """The noisy variant's noise, in standard deviations of the embeddings."""
 
     @field_validator("holdout")
     @classmethod
@@ -50,84 +66,168 @@ class Ood(ClickBenchmark):
 
     def plan(self, data: ClickTable, seeds: int, runtime: Runtime) -> Plan:
         holdouts = list(self.holdout or [_default_holdout(data)])
-        plan = Plan([], {}, [], settled={"holdout": holdouts})
+        first = _split(data.folder, holdouts[0])
+        counts = {"train": len(first.train), "valid": len(first.valid)}
+        info = self.pooled(data, counts | {"test": len(first.inside) + len(first.outside)})
+        plan = Plan([], info, [], settled={"holdout": holdouts, "methods": self.all_methods})
         for text in holdouts:
             split = _split(data.folder, text)
             require_trainable(data, split.train, split.valid, f"the training set without {text}")
-            scored = len(split.inside) + len(split.outside)
-            self.require_memory(data, 3 * scored)
+            scored = 3 * (len(split.inside) + len(split.outside))
+            plan.cache_bytes += seeds * self.require_room(data, scored)
             cells = [*self.cells(seeds, text), *self.map_cells(text)]
             plan.cells += cells
-            plan.cache_bytes += self.cache_bytes(data, seeds)
-            plan.rows_bytes += len(cells) * 3 * scored * BYTES_PER_OUTPUT_ROW
+            plan.rows_bytes += len(cells) * scored * BYTES_PER_OUTPUT_ROW
             plan.notes.append(_describe(text, split))
-            sizes = {"train": len(split.train), "valid": len(split.valid), "test": scored}
-            plan.counts = plan.counts or sizes
+        review(data, first.train, first.valid, first.inside)
         plan.notes.append(
             f"Noisy: {NOISY_SHARE:.0%} of the OOD rows get Gaussian noise of {self.noise:g} times "
             "the embeddings' standard deviation."
         )
         return plan
 
-    def run(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Outcome:
-        split = _split(data.folder, cell.part)
+    def predict(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Outcome:
+        from recbench.benchmarks.feature_map import feature_map, sample_of, unsure_at_points
+        from recbench.models.click.neural.examples import id_batches
+        from recbench.uncertainty.training import train_predictor, trained_model
+
+        split, device = _split(data.folder, cell.part), runtime.device
         train, valid = _training_rows(data.folder, cell.part)
         backbone, method = self.components(cell, len(train), runtime)
         clean, is_ood = _both_sides(train, split.inside, split.outside)
         if cell.task == "map":
-            recipe = method.recipes()[0]
-            network, _ = trained_network(backbone, recipe, train, valid, cell.seed, runtime)
-            plot = feature_map(network, clean, runtime.device)
+            model, _ = trained_model(backbone, method.recipes()[0], train, valid, 0, runtime)
+            plot = feature_map(model, clean, device)
             return Outcome(plot=plot and plot | {"is_ood": is_ood[sample_of(len(clean))].tolist()})
 
         predictor, histories, notes = train_predictor(
             method, backbone, train, valid, cell.seed, runtime
         )
-        scores = np.stack(predictor.predict(id_batches(clean, runtime.device)))
-        noisy = self._with_noise(scores, predictor, clean, is_ood, train, runtime.device)
-        variants = {"clean": (clean, is_ood, scores), "noisy": (clean, is_ood, noisy)}
+        scores = np.stack(predictor.predict(id_batches(clean, device)))
+        variants = {CLEAN: (clean, is_ood, scores)}
+        if "embeddings" in backbone.abilities:
+            noisy = self._with_noise(scores, predictor, clean, is_ood, train, device)
+            variants["noisy"] = clean, is_ood, noisy
         if split.matched_inside is not None and split.matched_outside is not None:
             matched, sides = _both_sides(train, split.matched_inside, split.matched_outside)
-            batches = id_batches(matched, runtime.device)
+            batches = id_batches(matched, device)
             variants["matched"] = matched, sides, np.stack(predictor.predict(batches, stream=1))
-
-        where, inside = setting(holdout=cell.part), is_ood == 0
-        base_auc = auc(clean.labels[inside], scores[0, inside])
-        measures = [measure("auc", base_auc, where, undefined="the rows hold one class")]
-        tables = []
-        for variant, (rows, sides, (probability, uncertainty)) in variants.items():
-            measures += detection_measures(sides, uncertainty, variant, where, cell.seed == 0)
-            tables.append(
-                output_rows(rows, probability, uncertainty)
-                .append_column("holdout", pa.repeat(cell.part, len(rows)))
-                .append_column("is_ood", pa.array(sides.astype(bool)))
-                .append_column("variant", pa.repeat(variant, len(rows)))
-            )
+        tables = [
+            as_variant(Predictions.of_clicks(rows.index, *outputs), cell.part, sides, variant)
+            for variant, (rows, sides, outputs) in variants.items()
+        ]
         return Outcome(
-            pa.concat_tables(tables),
-            measures,
-            resolved_options(backbone, method, [len(h.valid_scores) for h in histories]),
-            unsure_at_points(scores[1]) if cell.seed == 0 else {},
-            notes + tie_notes(cell.method, scores[1]),
+            Predictions(pa.concat_tables(tables)),
+            options=resolved_options(backbone, method, [len(h.valid_scores) for h in histories]),
+            plot=unsure_at_points(scores[1]) if cell.seed == 0 else {},
+            notes=notes + tie_notes(cell.method, scores[1]),
         )
 
     def _with_noise(
         self,
         scores: np.ndarray,
-        predictor: Predictor,
+        predictor: "Predictor",
         rows: Rows,
         is_ood: np.ndarray,
         train: Rows,
         device: str,
     ) -> np.ndarray:
+        from recbench.models.click.neural.examples import id_batches
+        from recbench.uncertainty.training import with_noise
+
         outside = np.random.default_rng(predictor.seed).permutation(np.flatnonzero(is_ood))
         chosen = np.sort(outside[: round(NOISY_SHARE * len(outside))])
-        training_ids, _ = next(EncodedExamples(train, device).sample(SPREAD_SAMPLE, 0).batches())
         noisy = scores.copy()
-        with noisy_embeddings(predictor.networks, self.noise, training_ids, predictor.seed):
+        with with_noise(predictor, self.noise, train, device):
             batches = id_batches(Rows(rows.encoder, rows.index[chosen]), device)
             noisy[:, chosen] = predictor.predict(batches, stream=2)
         return noisy
+
+    def evaluate(self, cell: Cell, predictions: Predictions, data: ClickTable) -> Evaluation:
+        variants = by_variant(predictions)
+        truths = {name: truth_of(data, rows["row"]) for name, rows in variants.items()}
+        return evaluate_detection(variants, truths, cell.part)
+
+    @classmethod
+    def evaluate_stored(cls, record: Record, rows: pa.Table) -> Evaluation:
+        variants = by_variant(Predictions(rows))
+        truths = {name: Truth.stored_with(rows, "label") for name, rows in variants.items()}
+        return evaluate_detection(variants, truths, record.part)
+
+    @classmethod
+    def layouts(cls, records: Sequence[Record]) -> Iterator[Layout]:
+        for (part, model), cells in grouped(records, lambda r: (r.part, r.model)).items():
+            present = metrics_of(cells)
+            aurocs, base = ([m for m in present if isinstance(m, kind)] for kind in (Auroc, Auc))
+            title = joined(part and f"Holdout {part}", model)
+            skill, notes = next(iter(base), None), _given_away(cells)
+            yield Layout(title, cells, [*aurocs, *base], aurocs, skill=skill, notes=notes)
+            further = [metric for metric in present if not isinstance(metric, Auroc | Auc)]
+            yield Layout(joined(title, BEYOND), cells, further, main=False)
+
+
+def as_variant(
+    predictions: Predictions, holdout: str, is_ood: np.ndarray, variant: str
+) -> pa.Table:
+    return (
+        predictions.table.append_column("holdout", pa.repeat(holdout, len(predictions)))
+        .append_column("is_ood", pa.array(is_ood.astype(bool)))
+        .append_column("variant", pa.repeat(variant, len(predictions)))
+    )
+
+
+def by_variant(predictions: Predictions) -> dict[str, Predictions]:
+    table = predictions.table
+    return {
+        name: Predictions(table.filter(pc.equal(table["variant"], name))).in_row_order()
+        for name in table["variant"].unique().to_pylist()
+    }
+
+
+def evaluate_detection(
+    variants: Mapping[str, Predictions], clicks: Mapping[str, Truth], holdout: str
+) -> Evaluation:
+    """For our own models and for outside ones alike."""
+    where = {"holdout": holdout} if holdout else {}
+    measures, sides = [], {}
+    for name, predictions in variants.items():
+        sides[name] = replace(clicks[name], labels=predictions["is_ood"].astype(np.uint8))
+        if name == CLEAN:
+            inside = np.flatnonzero(sides[name].labels == 0)
+            base = Ranking(clicks[name].take(inside), predictions["probability"][inside])
+            measures.append(Auc.at(**where).measure(base))
+        detection = Detection(sides[name], predictions["uncertainty"])
+        measures += measure_all(detection, {}, "" if name == CLEAN else name, **where)
+    # The noisy rows are the clean ones, and a model without embeddings has no such variant.
+    truths = [truth for name in variants for truth in (clicks[name], sides[name])]
+    return Evaluation(
+        pa.concat_tables(rows.labelled(clicks[name].labels) for name, rows in variants.items()),
+        measures,
+        digest(sorted({truth.key for truth in truths})),
+        digest(sorted({truth.sample for truth in truths})),
+        next(iter(sides.values())).sizes("OOD rows"),
+    )
+
+
+def _given_away(records: Sequence[Record]) -> list[str]:
+    """Says when a method that only looks ids up solves the task."""
+    found = [(name_of(r.method), m) for r in records for m in r.measures if m.value is not None]
+    means = {
+        key: statistics.fmean(measure.value or 0 for _, measure in seeds)
+        for key, seeds in grouped(found, lambda pair: (pair[0], pair[1].metric)).items()
+    }
+    notes = []
+    if (auroc := means.get(("count", "auroc"), 0)) >= SOLVED_FROM:
+        notes.append(
+            f"count alone solves this task (AUROC {auroc:.3f}): the held-out rows carry ids that "
+            "training never saw, so a look-up finds them without any model of uncertainty."
+        )
+    return notes + [
+        f"{name} solves the matched variant by looking ids up: both sides have new items there, "
+        "but only the OOD rows have the held-out values."
+        for name in ("count", "novelty")
+        if means.get((name, "auroc_matched"), 0) >= SOLVED_FROM
+    ]
 
 
 def _both_sides(train: Rows, inside: np.ndarray, outside: np.ndarray) -> tuple[Rows, np.ndarray]:
@@ -154,7 +254,7 @@ def _describe(text: str, split: OodSplit) -> str:
         matched = (
             f"Matched: {len(split.matched_outside):,} against {len(split.matched_inside):,}, "
             f"all of new items ({split.matched_items[0]:,} and {split.matched_items[1]:,}); no "
-            "interval or star covers that choice of items."
+            "interval or mark covers that choice of items."
         )
     return (
         f"{text} holds out {split.held_out}: {len(split.outside):,} OOD rows against "
@@ -165,7 +265,7 @@ def _describe(text: str, split: OodSplit) -> str:
 
 @lru_cache(maxsize=4)
 def _split(folder: Path, holdout: str) -> OodSplit:
-    return ood_split(ClickTable(folder), Holdout.parse(holdout))
+    return Holdout.parse(holdout).split(ClickTable(folder))
 
 
 @lru_cache(maxsize=1)

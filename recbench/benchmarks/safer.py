@@ -1,79 +1,64 @@
 """The worst-served users: Recall and nDCG, averaged over the lowest share α of held-out users."""
 
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field, field_validator, model_validator
 from scipy.sparse import csr_array
 
-from recbench import progress, registry
-from recbench.benchmarks.base import Benchmark, Cell, Outcome, Plan
+from recbench import registry
+from recbench.benchmarks.base import Benchmark, Cell, Evaluation, Outcome, Plan, option
+from recbench.benchmarks.layout import Layout, grouped, metrics_of
 from recbench.data.interactions.load import load_interactions
-from recbench.data.interactions.split_log import HeldOut, Interactions, Split
+from recbench.data.interactions.log import InteractionLog
+from recbench.data.interactions.split_log import Interactions, Split
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
-from recbench.evaluation.metrics.ranking import per_user, ranking_measures, tail_size
-from recbench.models.ranking.base import Recommender, State
-from recbench.models.ranking.top_k import top_k
+from recbench.evaluation.metrics.base import metric_of, metrics_for
+from recbench.evaluation.metrics.ranking import (
+    Hits,
+    PerUser,
+    Recall,
+    TailMean,
+    tail_size,
+    targets_digest,
+)
+from recbench.evaluation.predictions import Predictions
 from recbench.runtime import Runtime
-from recbench.store.records import Measure, measure
+from recbench.splits.users import HeldOutUsers
+from recbench.store.records import Record
 
 # The ++ variants are left out: at the default dim they are their parents.
 DEFAULT_MODELS = ("safer2", "ials", "erm-mf", "cvar-mf", "ease", "popularity")
 MOST_ITEMS_FOR_DEFAULT_EASE = 25_000
-CHECKPOINTS = 10
-MOST_CHECKPOINT_USERS = 2_000
+SHORTEST_STORED_LIST = 50
+PAPERS_ALPHA = 0.3
+
+Alphas = tuple[Annotated[float, Field(gt=0, le=1)], ...]
+Cutoffs = tuple[Annotated[int, Field(ge=1)], ...]
 
 
-def evaluate(
-    model: Recommender, state: State, held_out: HeldOut, ks: Sequence[int]
-) -> dict[str, np.ndarray]:
-    """Each metric for each of these users."""
-    blocks = []
-    with progress.task("Ranking", len(held_out.users)) as advance:
-        for lists in top_k(model, state, held_out.histories, max(ks)):
-            blocks.append(per_user(lists.items, held_out.targets[lists.rows], ks))
-            advance(len(lists.items))
-    return {metric: np.concatenate([block[metric] for block in blocks]) for metric in blocks[0]}
+class Safer(Benchmark[InteractionLog]):
+    name, title, reads = "safer", "Worst-served users", "log"
+    units = "α is the share of users averaged, worst-served first; α=1.0 is all of them."
+    figures = ("tail",)
+    task_options = {"split": "test"}  # noqa: RUF012
+    rows_are_predictions = False
 
-
-class Trained(NamedTuple):
-    state: State
-    epoch_seconds: list[float]
-
-
-def timed_fit(
-    model: Recommender,
-    matrix: csr_array,
-    seed: int,
-    runtime: Runtime,
-    on_checkpoint: Callable[[Trained], None] | None = None,
-) -> Trained:
-    """The clock stands still during checkpoints, which are closest where quality moves fastest."""
-    checkpoints = np.geomspace(1, model.epoch_count, CHECKPOINTS).round()
-    model.warm_up(runtime)
-    epochs, seconds = model.fit_by_epoch(matrix, seed, runtime), []
-    for epoch in progress.track(range(1, model.epoch_count + 1), "Epochs", model.epoch_count):
-        started = runtime.clock()
-        snapshot = next(epochs)
-        seconds.append(runtime.clock() - started)
-        if on_checkpoint and epoch in checkpoints:
-            on_checkpoint(Trained(snapshot(), seconds))
-    return Trained(snapshot(), seconds)
-
-
-class Safer(Benchmark[Interactions]):
-    name: ClassVar[str] = "safer"
-
-    models: tuple[str, ...] | None = Field(None, min_length=1)
-    """Recommenders, each with its options. By default the paper's, and the controls."""
-    alpha: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field((0.1, 0.3, 1.0), min_length=1)
-    """The levels to evaluate: shares of the users, worst served first."""
-    k: tuple[Annotated[int, Field(ge=1)], ...] = Field((20, 50), min_length=1)
-    """The lengths of the lists."""
-    split: Split = "test"
+    models: tuple[str, ...] | None = option(None, "NAME...", min_length=1)
+    """Recommenders, such as safer2:dim=128. By default the paper's, and the controls."""
+    alpha: Alphas = option((0.1, 0.3, 1.0), "SHARE...", min_length=1)
+    """Shares of worst-served users to evaluate."""
+    k: Cutoffs = option((20, 50), "K...", min_length=1)
+    """List lengths."""
+    split: Split = option("test", "validation|test")
+    """The users to evaluate."""
+    convergence: bool = False
+    """Draw quality against training time even where that takes a second fit."""
 
     @field_validator("models", "alpha", "k")
     @classmethod
@@ -86,11 +71,12 @@ class Safer(Benchmark[Interactions]):
             registry.create("recommender", text)
         return self
 
-    def load(self, spec: DataSpec) -> Interactions:
+    def load(self, spec: DataSpec) -> InteractionLog:
         return load_interactions(spec)
 
-    def plan(self, data: Interactions, seeds: int, runtime: Runtime) -> Plan:
-        held_out, matrix = data.held_out(self.split), data.train(self.split)
+    def plan(self, data: InteractionLog, seeds: int, runtime: Runtime) -> Plan:
+        split = _split(data.folder)
+        held_out, matrix = split.held_out(self.split), split.train(self.split)
         users = len(held_out.with_targets().users)
         if not users:
             raise RecbenchError(
@@ -98,12 +84,10 @@ class Safer(Benchmark[Interactions]):
                 "more items that training users have too. Give a longer or a denser log."
             )
         models, notes = self._models_for(matrix)
-        tails = (f"{tail_size(users, alpha):,} at α = {alpha:g}" for alpha in self.alpha)
         notes += [
-            *data.notes,
+            *split.notes,
             f"Evaluated: {users:,} {self.split} users. Left out for having no targets: "
-            f"{len(held_out.users) - users:,}. A level averages the users with the lowest values "
-            f"of that metric: {', '.join(tails)}.",
+            f"{len(held_out.users) - users:,}. {tail_sizes(users, self.alpha)}",
             f"All {matrix.shape[1]:,} items are ranked, but for the user's history. Recall@K "
             "divides by the smaller of K and the user's number of targets.",
         ]
@@ -112,35 +96,76 @@ class Safer(Benchmark[Interactions]):
             for text in models
             for seed in range(seeds)
         ]
-        rows_bytes = len(cells) * users * 16 * (1 + len(self.k))
-        return Plan(cells, data.info.counts, notes, rows_bytes, settled={"models": list(models)})
+        per_user = 16 * (1 + len(self.k)) + 4 * min(self._depth, matrix.shape[1])
+        return Plan(cells, split.info, notes, len(cells) * users * per_user, 0, {"models": models})
 
-    def identity(self, cell: Cell, data: Interactions, runtime: Runtime) -> Any:
+    def identity(self, cell: Cell, data: InteractionLog, runtime: Runtime) -> Any:
         # The options left open follow from the data, which is part of the key already.
         model = registry.identity(registry.create("recommender", cell.model))
-        return model, self.alpha, self.k, self.split
+        return model, self.split, self.convergence and cell.seed == 0
 
-    def run(self, cell: Cell, data: Interactions, runtime: Runtime) -> Outcome:
-        matrix = data.train(self.split)
+    def evaluation_identity(self, data: InteractionLog) -> Any:
+        return self.alpha, self.k
+
+    def can_evaluate(self, record: Record) -> bool:
+        return max(self.k) <= record.depth
+
+    def predict(self, cell: Cell, data: InteractionLog, runtime: Runtime) -> Outcome:
+        from recbench.benchmarks.recommending import Convergence, ranked_lists, timed_fit, timings
+
+        split = _split(data.folder)
+        matrix = split.train(self.split)
         model = registry.create("recommender", cell.model).resolved(matrix)
-        curve = None
-        if cell.seed == 0 and "validation" in data.splits:
-            validation = data.held_out("validation").with_targets()
-            curve = _Curve(model, validation, self.k[0]) if len(validation.users) else None
-        # Where validation targets are among the pairs trained on, the curve needs its own fit.
-        if curve and (unseen := data.train("validation")).nnz < matrix.nnz:
-            timed_fit(model, unseen, cell.seed, runtime, curve.add)
-            trained = timed_fit(model, matrix, cell.seed, runtime)
-        else:
-            trained = timed_fit(model, matrix, cell.seed, runtime, curve.add if curve else None)
-        held_out = data.held_out(self.split).with_targets()
-        columns = evaluate(model, trained.state, held_out, self.k)
+        curve, checkpoint = None, None
+        if cell.seed == 0 and "validation" in split.splits:
+            users, unseen = split.held_out("validation").with_targets(), split.train("validation")
+            # Where validation targets are among the pairs trained on, the curve needs its own fit.
+            is_leaked = unseen.nnz < matrix.nnz
+            if len(users.users) and (self.convergence or not is_leaked):
+                curve = Convergence(model, users, self.k[0])
+                checkpoint = None if is_leaked else curve.add
+                if is_leaked:
+                    timed_fit(model, unseen, cell.seed, runtime, curve.add)
+        trained = timed_fit(model, matrix, cell.seed, runtime, checkpoint)
+        held_out = split.held_out(self.split).with_targets()
+        lists = ranked_lists(model, trained.state, held_out.histories, self._depth)
         return Outcome(
-            rows=pa.table({"user": data.user_ids.take(held_out.users), **columns}),
-            measures=ranking_measures(columns, self.alpha) + _timings(model, trained.epoch_seconds),
-            options=model.model_dump(mode="json"),
-            plot=curve.points if curve else {},
+            Predictions.of_lists(split.user_ids.take(held_out.users), lists),
+            timings(model, trained.epoch_seconds),
+            model.model_dump(mode="json"),
+            curve.points if curve else {},
+            depth=self._depth,
         )
+
+    def evaluate(self, cell: Cell, predictions: Predictions, data: InteractionLog) -> Evaluation:
+        split = _split(data.folder)
+        targets = split.held_out(self.split).with_targets().targets
+        return evaluate_lists(predictions, split.item_ids, targets, self.k, self.alpha)
+
+    @classmethod
+    def evaluate_stored(cls, record: Record, rows: pa.Table) -> Evaluation:
+        tails = [m for m in map(metric_of, record.measures) if isinstance(m, TailMean)]
+        columns = {metric.key[0]: rows[metric.key[0]].to_numpy() for metric in tails}
+        return _tails(PerUser(rows["user"].combine_chunks(), columns), tails, record.truth)
+
+    @classmethod
+    def layouts(cls, records: Sequence[Record]) -> Iterator[Layout]:
+        present = metrics_of(records)
+        timings = [metric for metric in present if metric.timing]
+        tails = [metric for metric in present if isinstance(metric, TailMean)]
+        names = list(dict.fromkeys(metric.name for metric in tails))
+        tails.sort(key=lambda m: (m.setting["k"], names.index(m.name), m.setting["alpha"]))
+        for k, columns in grouped(tails, lambda metric: metric.setting["k"]).items():
+            recalls = [metric for metric in columns if isinstance(metric, Recall)]
+            recalls.sort(key=lambda m: abs(np.log(m.setting["alpha"] / PAPERS_ALPHA)))
+            yield Layout(f"Top {k}", records, [*columns, *timings], recalls)
+            timings = []
+        if not tails:
+            yield Layout("", records, timings)
+
+    @property
+    def _depth(self) -> int:
+        return max(*self.k, SHORTEST_STORED_LIST)
 
     def _models_for(self, matrix: csr_array) -> tuple[list[str], list[str]]:
         """The models to run, each checked against the memory at hand, and notes on the choice."""
@@ -156,29 +181,32 @@ class Safer(Benchmark[Interactions]):
         return models, notes
 
 
-class _Curve:
-    """Mean Recall on validation users against the seconds trained so far."""
-
-    def __init__(self, model: Recommender, users: HeldOut, k: int) -> None:
-        sample = np.random.default_rng(0).permutation(len(users.users))[:MOST_CHECKPOINT_USERS]
-        self.model, self.users, self.k = model, users.take(sample), k
-        self.points: dict[str, list[float]] = {}
-
-    def add(self, trained: Trained) -> None:
-        recall = evaluate(self.model, trained.state, self.users, [self.k])[f"recall@{self.k}"]
-        point = {
-            "seconds": sum(trained.epoch_seconds),
-            "epoch": len(trained.epoch_seconds),
-            "recall": float(recall.mean()),
-        }
-        for name, value in (point | self.model.diagnostics(trained.state)).items():
-            self.points.setdefault(name, []).append(value)
+def evaluate_lists(
+    predictions: Predictions,
+    item_ids: pa.Array,
+    targets: csr_array,
+    ks: Sequence[int],
+    alphas: Sequence[float],
+) -> Evaluation:
+    """For our own models and for outside ones alike. Every user must have a target."""
+    users, hits = predictions.table["user"].combine_chunks(), Hits(predictions.lists, targets)
+    tails: list[Any] = list(metrics_for(PerUser, {"k": ks, "alpha": list(map(float, alphas))}))
+    by_column = {metric.key[0]: metric for metric in tails}
+    scored = PerUser(users, {name: metric.per_user(hits) for name, metric in by_column.items()})
+    return _tails(scored, tails, targets_digest(users, item_ids, targets))
 
 
-def _timings(model: Recommender, seconds: list[float]) -> list[Measure]:
-    has_epochs = type(model).fit_by_epoch is not Recommender.fit_by_epoch
-    per_epoch = float(np.median(seconds)) if has_epochs else np.nan
-    return [
-        measure("seconds_per_epoch", per_epoch, undefined="it is fitted in one step"),
-        measure("train_seconds", sum(seconds)),
-    ]
+def _tails(scored: PerUser, metrics: Sequence[TailMean], truth: str) -> Evaluation:
+    rows = pa.table({"user": scored.users, **scored.columns})
+    measures = [metric.measure(scored) for metric in metrics]
+    return Evaluation(rows, measures, truth, scored.sample, {"users": len(rows)})
+
+
+def tail_sizes(users: int, alphas: Sequence[float]) -> str:
+    tails = ", ".join(f"{tail_size(users, alpha):,} at α = {alpha:g}" for alpha in alphas)
+    return f"A level averages the users with the lowest values of that metric: {tails}."
+
+
+@lru_cache(maxsize=1)
+def _split(folder: Path) -> Interactions:
+    return HeldOutUsers().split(InteractionLog(folder))

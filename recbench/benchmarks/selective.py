@@ -1,95 +1,171 @@
 """Selective prediction: set the least certain test rows aside, and see what AUC gains."""
 
 import math
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+import numpy as np
+import pyarrow as pa
 from pydantic import Field
 
-from recbench.benchmarks.base import Cell, Outcome, Plan
+from recbench.benchmarks.base import Cell, Evaluation, Outcome, Plan, option
 from recbench.benchmarks.clicks import (
     BYTES_PER_OUTPUT_ROW,
     ClickBenchmark,
-    output_rows,
     require_trainable,
     resolved_options,
     tie_notes,
     training_rows,
+    truth_of,
 )
-from recbench.benchmarks.feature_map import feature_map, unsure_at_points
+from recbench.benchmarks.layout import BEYOND, Layout, grouped, joined, metrics_of
 from recbench.data.clicks.encoder import Rows
-from recbench.data.clicks.table import TEST, TRAIN, VALID, ClickTable
+from recbench.data.clicks.review import review
+from recbench.data.clicks.table import ClickTable
 from recbench.errors import RecbenchError
-from recbench.evaluation.metrics.selective import Selection
-from recbench.models.click.neural.examples import id_batches
-from recbench.models.click.neural.saving import trained_network
+from recbench.evaluation.metrics.base import measure_all
+from recbench.evaluation.metrics.clicks import Auc
+from recbench.evaluation.metrics.selective import AucGain, ClicksKept, PraucGain
+from recbench.evaluation.metrics.timings import Latency
+from recbench.evaluation.predictions import Predictions, Truth
+from recbench.evaluation.selection import Selection
 from recbench.runtime import Runtime
-from recbench.store.records import measure
-from recbench.uncertainty.base import Predictor
-from recbench.uncertainty.training import train_predictor
+from recbench.splits.rows import default_splitter
+from recbench.store.records import Record, measure
+from recbench.store.settings import Setting
 
+if TYPE_CHECKING:
+    from recbench.uncertainty.base import Predictor
+
+PAPERS_COVERAGE = 90
 TIMED_BATCHES = 4
 TIMED_REPEATS = 7
 
+Coverages = tuple[Annotated[float, Field(gt=1, le=100)], ...]
+
 
 class Selective(ClickBenchmark):
-    name = "selective"
+    name, title = "selective", "Selective prediction"
+    units = (
+        "AUC-90 is the change in AUC, in basis points, when the 90% least uncertain rows are kept; "
+        "likewise the others."
+    )
+    figures = ("coverage", "maps")
+    task_options = {"split": "test"}  # noqa: RUF012
+    prediction_options = {"split"}  # noqa: RUF012
 
-    backbone: tuple[str, ...] = Field(("deepfm",), min_length=1)
-    coverage: tuple[Annotated[float, Field(gt=1, le=100)], ...] = Field((95, 90, 80), min_length=1)
-    split: Literal["validation", "test"] = "test"
+    backbone: tuple[str, ...] = option(("deepfm",), "NAME...", min_length=1)
+    """Click models, such as deepfm:epochs=2."""
+    coverage: Coverages = option((95, 90, 80), "PERCENT...", min_length=1)
+    """Shares of rows to keep."""
+    split: Literal["validation", "test"] = option("test", "test|validation")
+    """The rows to score."""
 
     def plan(self, data: ClickTable, seeds: int, runtime: Runtime) -> Plan:
-        train, valid, test = map(data.part, (TRAIN, VALID, TEST))
+        train, valid, test, how = split = default_splitter(data).split(data)
+        review(data, *split)
         require_trainable(data, train, valid, "the training set")
         scored = len(test if self.split == "test" else valid)
         if scored == 0:
             raise RecbenchError(f"{data.info.name} has no test rows. Use more data.")
-        self.require_memory(data, scored)
+        cache_bytes = seeds * self.require_room(data, scored)
         cells = [*self.cells(seeds), *self.map_cells()]
         counts = {"train": len(train), "valid": len(valid), "test": len(test)}
+        info = data.info.model_copy(update={"counts": counts, "notes": [*data.info.notes, how]})
         notes = [f"Scored on {scored:,} {self.split} rows, after training on {len(train):,}."]
         if self.split == "validation":
             notes.append("These rows also stop training and calibrate rank-risk, flattering both.")
         rows_bytes = len(cells) * scored * BYTES_PER_OUTPUT_ROW
-        return Plan(cells, counts, notes, rows_bytes, self.cache_bytes(data, seeds))
+        return Plan(cells, info, notes, rows_bytes, cache_bytes, {"methods": self.all_methods})
 
-    def run(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Outcome:
+    def evaluation_identity(self, data: ClickTable) -> Any:
+        return super().evaluation_identity(data), self.coverage
+
+    def predict(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Outcome:
+        from recbench.benchmarks.feature_map import feature_map, unsure_at_points
+        from recbench.models.click.neural.examples import id_batches
+        from recbench.uncertainty.training import train_predictor, trained_model
+
         train, valid, test = _parts(data.folder)
         scored = test if self.split == "test" else valid
         backbone, method = self.components(cell, len(train), runtime)
         if cell.task == "map":
-            recipe = method.recipes()[0]
-            network, _ = trained_network(backbone, recipe, train, valid, cell.seed, runtime)
-            return Outcome(plot=feature_map(network, scored, runtime.device))
+            model, _ = trained_model(backbone, method.recipes()[0], train, valid, 0, runtime)
+            return Outcome(plot=feature_map(model, scored, runtime.device))
 
         predictor, histories, notes = train_predictor(
             method, backbone, train, valid, cell.seed, runtime
         )
         probability, uncertainty = predictor.predict(id_batches(scored, runtime.device))
-        selection = Selection(scored.labels, probability, uncertainty, train.labels.mean())
-        true_rates = None if data.true_rates is None else data.true_rates[scored.index]
-        measures = selection.measures(self.coverage, cell.seed == 0, true_rates)
         # An ensemble passes over each row once per member.
         speed = sum(h.rows for h in histories) / sum(h.seconds for h in histories) / len(histories)
-        measures += [
-            measure("latency_ms_per_1k", latency_ms_per_1k(predictor, scored, runtime)),
-            measure("train_rows_per_s", speed or math.nan, undefined="training took one step"),
-        ]
+        timed = list(islice(id_batches(scored, runtime.device), TIMED_BATCHES))
         return Outcome(
-            output_rows(scored, probability, uncertainty).take(selection.order),
-            measures,
+            Predictions.of_clicks(scored.index, probability, uncertainty),
+            [
+                measure("latency_ms_per_1k", latency_ms_per_1k(predictor, timed, runtime)),
+                measure("train_rows_per_s", speed or math.nan, "training took one step"),
+            ],
             resolved_options(backbone, method, [len(h.valid_scores) for h in histories]),
-            selection.curve() | (unsure_at_points(uncertainty) if cell.seed == 0 else {}),
+            unsure_at_points(uncertainty) if cell.seed == 0 else {},
             notes + tie_notes(cell.method, uncertainty),
         )
 
+    def evaluate(self, cell: Cell, predictions: Predictions, data: ClickTable) -> Evaluation:
+        predictions = predictions.in_row_order()
+        rows, click_rate = predictions["row"], float(_parts(data.folder)[0].labels.mean())
+        true_rates = None if data.true_rates is None else data.true_rates[rows]
+        truth = truth_of(data, rows)
+        return evaluate_selection(predictions, truth, self.coverage, click_rate, true_rates)
 
-def latency_ms_per_1k(predictor: Predictor, rows: Rows, runtime: Runtime) -> float:
+    @classmethod
+    def evaluate_stored(cls, record: Record, rows: pa.Table) -> Evaluation:
+        predictions = Predictions(rows).in_row_order()
+        truth = Truth.stored_with(predictions, "label")
+        coverages = [m.setting["coverage"] for m in record.measures if "coverage" in m.setting]
+        return evaluate_selection(predictions, truth, coverages, truth.rate)
+
+    @classmethod
+    def layouts(cls, records: Sequence[Record]) -> Iterator[Layout]:
+        present = metrics_of(records)
+        gains = [metric for metric in present if isinstance(metric, AucGain)]
+        gains.sort(key=lambda gain: -gain.coverage)
+        headline = sorted(gains, key=lambda gain: abs(gain.coverage - PAPERS_COVERAGE))
+        nearest = Setting(coverage=headline[0].coverage if headline else PAPERS_COVERAGE)
+        papers = [*gains, PraucGain(nearest), Latency(), Auc(), ClicksKept(nearest)]
+        further = [m for m in present if m not in papers and m.setting in ({}, nearest)]
+        further.sort(key=lambda metric: (not metric.ranked, metric.timing, not metric.setting))
+        for model, cells in grouped(records, lambda record: record.model).items():
+            yield Layout(model, cells, papers, headline, skill=Auc(), needs_skill=True)
+            yield Layout(joined(model, BEYOND), cells, further, (), False, Auc(), needs_skill=True)
+
+
+def evaluate_selection(
+    predictions: Predictions,
+    truth: Truth,
+    coverages: Sequence[float],
+    click_rate: float,
+    true_rates: np.ndarray | None = None,
+) -> Evaluation:
+    """For our own models and for outside ones alike."""
+    outputs = predictions["probability"], predictions["uncertainty"]
+    selection = Selection(truth, *outputs, click_rate, true_rates)
+    as_written = [int(c) if c == int(c) else float(f"{c:g}") for c in coverages]
+    return Evaluation(
+        predictions.labelled(truth.labels).take(selection.surest_first()),
+        measure_all(selection, {"coverage": as_written}),
+        truth.key,
+        truth.sample,
+        truth.sizes(),
+        selection.auc_by_coverage(),
+    )
+
+
+def latency_ms_per_1k(predictor: "Predictor", batches: list[Any], runtime: Runtime) -> float:
     """From encoded ids to probability and uncertainty: the best pass after one to warm up."""
-    batches = list(islice(id_batches(rows, runtime.device), TIMED_BATCHES))
     seconds = []
     for _ in range(1 + TIMED_REPEATS):
         started = runtime.clock()
@@ -101,5 +177,6 @@ def latency_ms_per_1k(predictor: Predictor, rows: Rows, runtime: Runtime) -> flo
 @lru_cache(maxsize=1)
 def _parts(folder: Path) -> tuple[Rows, Rows, Rows]:
     table = ClickTable(folder)
-    train, valid = training_rows(table, table.part(TRAIN), table.part(VALID))
-    return train, valid, Rows(train.encoder, table.part(TEST))
+    split = default_splitter(table).split(table)
+    train, valid = training_rows(table, split.train, split.valid)
+    return train, valid, Rows(train.encoder, split.test)

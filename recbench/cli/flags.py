@@ -100,7 +100,7 @@ class InteractionFlags(DataFlags):
 
 @dataclass
 class RuntimeFlags:
-    device: Annotated[str, _running("Where to compute.", metavar="auto|cpu|cuda")] = "auto"
+    device: Annotated[str, _running("Where to compute.", metavar="auto|cpu|cuda[:N]")] = "auto"
     threads: Annotated[int | None, _running("By default, one per core.", metavar="N")] = None
     quiet: Quiet = False
 

@@ -6,7 +6,7 @@ import typer
 
 from recbench import progress
 from recbench.cli.benchmark import command, show_runs
-from recbench.cli.flags import Encoding, Quiet, Separator, given
+from recbench.cli.flags import Columns, Encoding, Overwrite, Quiet, Separator, given
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 
@@ -37,8 +37,11 @@ def judge(
     ood: Annotated[str | None, _clicks("Whether the row is OOD. Judges OOD detection.")] = None,
     coverage: Annotated[list[float] | None, _clicks("By default 95 90 80.", "PERCENT...")] = None,
     click_rate: Annotated[float | None, _clicks("Of the training rows, for margin.", "R")] = None,
+    row: Annotated[str | None, _clicks("A row's id, to pair files in any order.")] = None,
     truth: Annotated[Path | None, _lists("The held-out user-item pairs.", "FILE")] = None,
-    user: Annotated[str | None, _lists("The user column of both files.")] = None,
+    user: Annotated[
+        str | None, typer.Option(metavar="COL", help="The user column. Intervals resample users.")
+    ] = None,
     item: Annotated[str | None, _lists("The item column of both files.")] = None,
     rank: Annotated[str | None, _lists("The place in the list; 1 is best.")] = None,
     alpha: Annotated[list[float] | None, _lists("By default 0.1 0.3 1.0.", "SHARE...")] = None,
@@ -49,8 +52,10 @@ def judge(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="By default, results/judge-FILE.")
     ] = None,
+    columns: Columns = None,
     sep: Separator = None,
     encoding: Encoding = None,
+    overwrite: Overwrite = False,
     quiet: Quiet = False,
 ) -> None:
     """The same leaderboards, from a file of any system's predictions or ranked lists."""
@@ -59,16 +64,15 @@ def judge(
     from recbench.runs.plan import Study, plan_study
 
     options = given(label=label, probability=probability, uncertainty=uncertainty, ood=ood, by=by)
-    options |= given(coverage=coverage, click_rate=click_rate)
+    options |= given(coverage=coverage, click_rate=click_rate, row=row)
     options |= given(truth=truth, user=user, item=item, rank=rank, alpha=alpha, k=k)
     benchmark = _benchmark(options)
     name = re.sub(r"[^\w.-]+", "-", short_name(file))
     out = out or Path("results", f"judge-{name}" + ("-ood" if ood else ""))
-    for source in filter(None, (file, truth)):
-        _refuse_overwriting(source, out)
-    spec = DataSpec(source=str(file), sep=sep, encoding=encoding)
+    spec = DataSpec(source=str(file), columns=tuple(columns or ()), sep=sep, encoding=encoding)
+    running = NumpyRuntime(), 1, out, command(), overwrite, (truth,) if truth else ()
     with progress.showing(not quiet):
-        planned = plan_study(Study(benchmark, spec, NumpyRuntime(), 1, out, command()))
+        planned = plan_study(Study(benchmark, spec, *running))
         show_runs(zip(execute([planned]), [out], strict=True))
 
 
@@ -89,10 +93,3 @@ def _benchmark(options: dict[str, Any]) -> "Benchmark":
         flag = name.replace("_", "-")
         raise RecbenchError(f"--{flag} does not apply to {subject}. Leave it out.")
     return kind.checked("judge", options)
-
-
-def _refuse_overwriting(source: Path, out: Path) -> None:
-    source, folder = source.resolve(), out.resolve()
-    is_output = source.parent == folder and source.stem in ("metrics", "leaderboard")
-    if is_output or source.is_relative_to(folder / "rows") or folder.is_relative_to(source):
-        raise RecbenchError(f"Results in {out} would overwrite {source}. Choose another --out.")

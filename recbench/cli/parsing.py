@@ -4,10 +4,12 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import is_dataclass
-from pathlib import Path
 from typing import Any
 
 from typer.core import TyperCommand
+
+from recbench.cli.everywhere import DEBUG, with_home
+from recbench.store.files import expand_home
 
 
 class Command(TyperCommand):
@@ -38,7 +40,7 @@ def _repeat_flags(words: list[str], list_flags: set[str], takes_paths: bool) -> 
             if flag is None or needs_value:
                 continue
             word = value
-        elif flag is None or (takes_paths and not needs_value and Path(word).exists()):
+        elif flag is None or (takes_paths and not needs_value and expand_home(word).exists()):
             flag = None
             spelled.append(word)
             continue
@@ -57,13 +59,15 @@ def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)
-    def flat(**values: Any) -> None:
+    def flat(debug: bool = False, **values: Any) -> None:
+        values = {name: with_home(name, value) for name, value in values.items()}
         for name, group in groups.items():
             values[name] = group(**{member: values.pop(member) for member in members[name]})
         command(**values)
 
     shown = [parameter for parameter in parameters if parameter.name not in groups]
     shown += [member for group in members.values() for member in group.values()]
+    shown.append(DEBUG)
     flat.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in shown]
     )

@@ -1,12 +1,15 @@
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from recbench import progress
-from recbench.cli.flags import Quiet
+from recbench.cli.flags import Overwrite, Quiet
 from recbench.errors import RecbenchError
+
+if TYPE_CHECKING:
+    from recbench.runs.baseline import Outcome
 
 
 def report(
@@ -19,27 +22,38 @@ def report(
     baseline: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="Exit with status 1 if a metric is significantly worse than here."
+            metavar="DIR",
+            help="Exit with status 1 on a real loss against these runs, or 2 if one of their "
+            "results could not be compared.",
         ),
     ] = None,
+    marks: Annotated[
+        Literal["paired", "seeds"],
+        typer.Option(help="seeds is the paper's own test, which leaves out the test sample."),
+    ] = "paired",
+    overwrite: Overwrite = False,
     quiet: Quiet = False,
 ) -> None:
     """Merge finished runs into Markdown, CSV, LaTeX and one HTML page."""
-    from recbench.report.gate import compare
-    from recbench.report.leaderboard import one_line
-    from recbench.report.merge import merged_boards, read_runs
     from recbench.report.outputs import print_board, write_report
+    from recbench.runs.baseline import gate
+    from recbench.runs.merge import merged_boards
+    from recbench.runs.stored import read_runs, resampled_alike
+    from recbench.store import destination
 
     with progress.showing(not quiet):
-        stored = read_runs(folders)
-        baselines = merged_boards(read_runs([baseline])) if baseline else []
+        stored, accepted = read_runs(folders), read_runs([baseline] if baseline else [])
         if out.is_file():
             raise RecbenchError(f"--out {out} is a file. Name a folder.")
-        if (out / "run.json").exists() and [p.resolve() for p, _ in stored] != [out.resolve()]:
+        is_in_place = [each.path.resolve() for each in stored] == [out.resolve()]
+        inputs = [each.path for each in (*stored, *accepted)]
+        if not is_in_place and out.resolve() in map(Path.resolve, inputs):
             raise RecbenchError(f"{out} holds a run's own leaderboard. Choose another --out.")
-        boards = merged_boards(stored)
-        with progress.task("Writing the report"):
-            write_report(boards, out)
+        study = None if is_in_place else ("report", "")
+        with destination.claim(out, study, inputs, overwrite, destination.REPORT):
+            boards = merged_boards(resampled_alike(stored), "paper" if marks == "seeds" else marks)
+            with progress.task("Writing the report"):
+                write_report(boards, out)
         for board in boards:
             print_board(board)
         if len({board.run.info.benchmark for board in boards}) < len(boards):
@@ -48,13 +62,20 @@ def report(
                 "ranked together: each has its own leaderboard."
             )
         progress.notice(f"The report is in {out}")
-        if baseline is None:
-            return
-        verdict = compare(boards, baselines)
-        for remark in verdict.remarks:
-            progress.warn(one_line(remark))
-        for failure in verdict.failures:
-            print(f"Worse than the baseline: {one_line(failure)}", file=sys.stderr)
-        if verdict.failures:
-            raise typer.Exit(1)
-        progress.notice(f"None of {verdict.compared} results is significantly worse than before.")
+    if baseline is not None:
+        both = resampled_alike([*stored, *accepted])
+        outcome = gate(merged_boards(both[: len(stored)]), merged_boards(both[len(stored) :]))
+        _show(outcome)
+        raise typer.Exit(outcome.status)
+
+
+def _show(outcome: "Outcome") -> None:
+    from recbench.report.leaderboard import one_line
+
+    lines = [f"Note: {remark}" for remark in outcome.remarks]
+    lines += [f"Could not compare: {what}" for what in outcome.uncompared]
+    lines += [f"Worse than the baseline: {loss}" for loss in outcome.losses]
+    if not outcome.status:
+        lines.append(f"None of {outcome.compared} results is significantly worse than before.")
+    for line in dict.fromkeys(lines):
+        print(one_line(line), file=sys.stderr)

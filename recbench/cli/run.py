@@ -5,9 +5,10 @@ import typer
 
 from recbench import progress
 from recbench.cli.benchmark import command, show_runs
-from recbench.cli.flags import RuntimeFlags
+from recbench.cli.flags import Overwrite, RuntimeFlags
 from recbench.errors import RecbenchError
-from recbench.runtime import Runtime, usable_cores
+from recbench.machine import default_threads
+from recbench.runtime import Runtime
 
 if TYPE_CHECKING:
     from recbench.runs.plan import Study
@@ -28,6 +29,7 @@ def run(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run cells on this Dask cluster.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Run a suite: a grid of benchmarks, data sets, components and seeds."""
     from recbench.runs.cluster.connect import Cluster
@@ -46,7 +48,9 @@ def run(
         cluster = Cluster(workers, scheduler, suite.plugins) if workers or scheduler else None
         threads = suite.threads if flags.threads is None else flags.threads
         runtime = _runtime(flags.device, threads, workers, remote=bool(scheduler))
-        studies = suite.studies(runtime, out or Path("results", suite_file.stem), command())
+        studies = suite.studies(
+            runtime, out or Path("results", suite_file.stem), command(), overwrite
+        )
         if dry_run:
             _list_cells(studies)
             return
@@ -57,14 +61,14 @@ def run(
 
 def _runtime(device: str, threads: int | None, workers: int | None, remote: bool) -> Runtime:
     if threads is None and (workers or remote):
-        threads = max(usable_cores() // workers, 1) if workers else 1
+        threads = max(default_threads() // workers, 1) if workers else 1
     here = Runtime.choose(device, threads)
     # The cores of this machine say nothing about those of a scheduler's workers.
     return Runtime(here.device, threads) if remote and threads else here
 
 
 def _list_cells(studies: "list[Study]") -> None:
-    from recbench.runs.execute import describe
+    from recbench.runs.cells import describe
     from recbench.runs.plan import plan_study
 
     cells, left, refused = 0, 0, []
@@ -75,8 +79,9 @@ def _list_cells(studies: "list[Study]") -> None:
             refused.append(f"{study.out}: {error}")
             continue
         print(study.out)
+        missing = {job.key for job in planned.missing}
         for job in planned.jobs:
-            print(f"  {'done ' if job.key in planned.records else 'to do'}  {describe(job.cell)}")
+            print(f"  {'to do' if job.key in missing else 'done '}  {describe(job.cell)}")
         cells, left = cells + len(planned.jobs), left + len(planned.missing)
     print(f"{cells} cells: {cells - left} done, {left} to do.")
     if refused:

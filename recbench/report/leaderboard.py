@@ -3,28 +3,16 @@
 import unicodedata
 from dataclasses import dataclass
 
-from recbench.report import layouts
-from recbench.report.learning import with_summaries
-from recbench.report.table import DAGGER, SEEDS_FOR_STARS, STAR, Table, grouped
+from recbench.benchmarks.base import benchmark_named
+from recbench.benchmarks.layout import grouped
+from recbench.errors import printable
+from recbench.evaluation.marks import Test
+from recbench.report.table import Table, tabulate
+from recbench.report.wording import explain
 from recbench.store.records import DataInfo, Record, Run, RunInfo
 
-TITLES = {
-    "selective": "Selective prediction",
-    "ood": "Out-of-distribution detection",
-    "active": "Active learning",
-    "safer": "Worst-served users",
-}
 MOST_NOTES_FROM_CELLS = 6
 MOST_NAMES_IN_A_NOTE = 4
-
-UNITS = {
-    "selective": "AUC-90 is the change in AUC, in basis points, when the 90% least uncertain rows "
-    "are kept; likewise the others.",
-    "ood": "AUROC says how well uncertainty tells held-out rows from the others; 0.5 is chance.",
-    "active": "Gain is over the method's own start, in basis points. Area is the mean AUC along "
-    'the curve. The "To" columns count acquired labels.',
-    "safer": "α is the share of users averaged, worst-served first; α=1.0 is all of them.",
-}
 
 
 @dataclass(frozen=True)
@@ -39,23 +27,28 @@ class Leaderboard:
         return data_label(self.run.info.data)
 
 
-def leaderboard(run: Run, source: str = "") -> Leaderboard:
+def leaderboard(run: Run, source: str = "", test: Test = "paired") -> Leaderboard:
     """`source` tells apart leaderboards that would otherwise have one title."""
-    run = with_summaries(run)
-    info, tables = run.info, layouts.tables(run)
-    title = f"{TITLES[info.benchmark]} on {data_label(info.data)}"
+    benchmark = benchmark_named(run.info.benchmark)
+    run, info, tables = benchmark.summarised(run), run.info, []
+    for layout in benchmark.layouts([record for record in run.records if record.task != "map"]):
+        table = tabulate(layout, test)
+        # A run whose cells all failed has no columns, but still lists its methods.
+        if table.rows and (table.main or table.columns):
+            explain(table, layout)
+            tables.append(table)
+    tables.sort(key=lambda table: not table.main)
     is_timed = any(m.metric == "latency_ms_per_1k" for r in run.records for m in r.measures)
     footer = [
-        UNITS[info.benchmark],
+        benchmark.units,
         *(["Latency is per 1,000 rows."] if is_timed else []),
-        *_legend(tables),
         *_counts(info),
         *info.data.notes,
         *info.notes,
         *_from_cells(run.records),
         _machine(info),
     ]
-    title += f", from {source}" if source else ""
+    title = f"{benchmark.title} on {data_label(info.data)}" + (f", from {source}" if source else "")
     return Leaderboard(run, title, tables, list(dict.fromkeys(footer)))
 
 
@@ -65,37 +58,12 @@ def data_label(data: DataInfo) -> str:
 
 def one_line(text: str) -> str:
     """Text without the line breaks and control codes that would break a table or a terminal."""
-    return "".join(" " if unicodedata.category(c) in ("Cc", "Zl", "Zp") else c for c in text)
-
-
-def _legend(tables: list[Table]) -> list[str]:
-    rows = [row for table in tables for row in table.rows]
-    entries = [entry for row in rows for entry in row.entries]
-    seeds = sorted({row.seeds for row in rows}) or [1]
-    sentences = ["Bold is the best of its column, controls included."]
-    if seeds[-1] > 1:
-        count = seeds[0] if len(seeds) == 1 else f"{seeds[0]} to {seeds[-1]}"
-        sentences.append(f"Values are the mean ± standard deviation over {count} seeds.")
-    if any(entry.interval for entry in entries):
-        sentences.append(
-            "Brackets are 95% paired bootstrap intervals for one seed: they cover test sampling "
-            "only, not training."
-        )
-    elif seeds[-1] == 1:
-        sentences.append("Values are from one seed.")
-    if seeds[-1] < SEEDS_FOR_STARS:
-        return [" ".join(sentences)]
-    return [
-        " ".join(sentences),
-        f"{STAR} The best method beats the best other method of the paper (Welch's two-sided "
-        f"t-test, p < 0.05; variants of a method count as one). {DAGGER} It beats the best "
-        "control too.",
-    ]
+    return "".join(
+        " " if unicodedata.category(c) in ("Cc", "Zl", "Zp") else c for c in printable(text)
+    )
 
 
 def _counts(info: RunInfo) -> list[str]:
-    if info.benchmark in ("ood", "active") and info.notes:
-        return []  # their own notes give the sizes, which vary with the holdout or the step
     counts = ", ".join(f"{name} {count:,}" for name, count in info.data.counts.items())
     return [f"Data: {counts}."] if counts else []
 

@@ -1,25 +1,23 @@
 """The files and the printed leaderboard of a run, made from its records alone."""
 
-import json
 import re
 import sys
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+from recbench.benchmarks.base import benchmark_named
 from recbench.report.formats import latex, markdown, sheets, terminal
 from recbench.report.leaderboard import Leaderboard, leaderboard
-from recbench.store.files import atomic, digest, write_text
+from recbench.store import destination
+from recbench.store.files import digest
 from recbench.store.records import Run
 from recbench.version import VERSION
 
 if TYPE_CHECKING:
     import pandas as pd
-
-MANIFEST = ".outputs.json"
 
 
 def write_outputs(run: Run, folder: Path) -> None:
@@ -29,20 +27,8 @@ def write_outputs(run: Run, folder: Path) -> None:
 def write_report(boards: Sequence[Leaderboard], folder: Path) -> None:
     """Bring the folder's tables, figures and page up to date. Quick if they already are."""
     source = digest(VERSION, [_content(board) for board in boards])
-    written_from, checksums = _manifest(folder)
-    if written_from == source and all(_checksum(folder / n) == c for n, c in checksums.items()):
-        return
-    files = _render(boards)
-    # Until every file is in place the manifest names the old and the new, and vouches for none.
-    write_text(folder / MANIFEST, json.dumps(["", dict.fromkeys([*checksums, *files], 0)]))
-    for name, content in files.items():
-        with atomic(folder / name) as scratch:
-            scratch.write_bytes(content)
-    for figure in folder.glob("*.png"):
-        if figure.name in checksums and figure.name not in files:
-            figure.unlink()
-    checksums = {name: zlib.crc32(content) for name, content in files.items()}
-    write_text(folder / MANIFEST, json.dumps([source, checksums]))
+    if not destination.is_current(folder, source):
+        destination.publish(folder, _render(boards), source)
 
 
 def print_leaderboard(run: Run) -> None:
@@ -60,7 +46,8 @@ def metrics_frame(run: Run) -> "pd.DataFrame":
     """The rows of metrics.csv. An undefined value is NaN."""
     import pandas as pd
 
-    frame = pd.DataFrame(sheets.metrics_rows(leaderboard(run)), columns=sheets.METRICS_HEADER)
+    rows = sheets.metrics_rows(benchmark_named(run.info.benchmark).summarised(run))
+    frame = pd.DataFrame(rows, columns=sheets.METRICS_HEADER)
     return frame.astype({"value": float})
 
 
@@ -88,16 +75,5 @@ def _render(boards: Sequence[Leaderboard]) -> dict[str, bytes]:
 
 
 def _content(board: Leaderboard) -> list[str]:
-    return [board.title, *(part.model_dump_json() for part in (board.run.info, *board.run.records))]
-
-
-def _manifest(folder: Path) -> tuple[str, dict[str, int]]:
-    try:
-        source, checksums = json.loads((folder / MANIFEST).read_bytes())
-        return source, dict(checksums)
-    except (OSError, ValueError, TypeError):
-        return "", {}
-
-
-def _checksum(path: Path) -> int | None:
-    return zlib.crc32(path.read_bytes()) if path.is_file() else None
+    parts = (part.model_dump_json() for part in (board.run.info, *board.run.records))
+    return [board.title, *(table.test for table in board.tables), *parts]

@@ -1,95 +1,81 @@
 """Run the missing cells of planned studies and bring their folders up to date."""
 
-import errno
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-from filelock import FileLock, Timeout
-
 from recbench import progress
-from recbench.benchmarks.base import Cell
 from recbench.errors import RecbenchError
+from recbench.runs.cells import Result, describe, evaluate, run_job
 from recbench.runs.plan import Job, PlannedStudy
-from recbench.store.records import Record, Run
+from recbench.store import destination
+from recbench.store.records import Run
 
-Result = tuple[Record, pa.Table | None]
-Results = Generator[Result, None, None]
+Results = Generator[tuple[Job, Result], None, None]
 Executor = Callable[[Sequence[Job]], Results]
 """Runs jobs and yields each result as soon as it is known, in any order."""
-
-
-def run_job(job: Job) -> Result:
-    """A failure becomes the cell's record, so that the other cells can finish."""
-    named = {"key": job.key, **asdict(job.cell)}
-    try:
-        with job.runtime.applied():
-            outcome = job.benchmark.run(job.cell, job.data, job.runtime)
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        kind = "" if isinstance(error, RecbenchError) else f"{type(error).__name__}: "
-        return Record(**named, error=f"{kind}{error}"), None
-    record = Record(
-        **named,
-        options=outcome.options,
-        measures=outcome.measures,
-        plot=outcome.plot,
-        notes=outcome.notes,
-    )
-    return record, None if outcome.rows is None else _labelled(outcome.rows, job.cell)
 
 
 def run_serially(jobs: Sequence[Job]) -> Results:
     for job in jobs:
         with progress.task(describe(job.cell)):
             result = run_job(job)
-        yield result
+        yield job, result
 
 
 def execute(studies: Sequence[PlannedStudy], executor: Executor = run_serially) -> list[Run]:
-    """Each cell is stored as it ends, so a killed run resumes where it stopped."""
-    with ExitStack() as locks:
-        waiting: dict[str, list[PlannedStudy]] = {}
+    """Each cell is stored as it ends, and each leaderboard as its study does."""
+    with ExitStack() as claims:
+        runs: dict[Path, Run] = {}
+        waiting: dict[tuple, list[PlannedStudy]] = {}
         jobs = {}
         for study in studies:
-            locks.callback(_claim(study).release)
+            _claim(study, claims)
+            _evaluate_stored(study)
             for job in study.missing:
-                waiting.setdefault(job.key, []).append(study)
-                jobs[job.key] = job
-        runs: dict[Path, Run] = {}
+                waiting.setdefault(_work(job), []).append(study)
+                jobs[_work(job)] = job
+            if not study.missing:
+                runs[study.folder.path] = _finish(study)
+        left = {study.folder.path: len({j.key for j in study.missing}) for study in studies}
         results = executor(list(jobs.values())) if jobs else run_serially([])
         with closing(results), progress.task("Cells", len(jobs)) as advance:
-            for record, rows in results:
-                if record.error:
-                    progress.warn(f"{describe(jobs[record.key].cell)} failed: {record.error}")
-                for study in waiting[record.key]:
-                    study.records[record.key] = study.folder.add_cell(record, rows)
-                    # Beside a cluster's workers, drawing would take cores from cells being timed.
-                    if executor is run_serially and not study.missing:
+            for job, result in results:
+                for study in {s.folder.path: s for s in waiting[_work(job)]}.values():
+                    _store(study, job, result)
+                    left[study.folder.path] -= 1
+                    if not left[study.folder.path]:
                         runs[study.folder.path] = _finish(study)
                 advance(1)
-        return [runs.get(study.folder.path) or _finish(study) for study in studies]
+        return [runs[study.folder.path] for study in studies]
 
 
-def describe(cell: Cell) -> str:
-    task = "" if cell.task == "score" else cell.task
-    return ", ".join(filter(None, (task, cell.part, cell.model, cell.method, f"seed {cell.seed}")))
+def _work(job: Job) -> tuple[str, str]:
+    """Studies that ask for the same work share it."""
+    return job.key, job.evaluation
 
 
-def _claim(study: PlannedStudy) -> FileLock:
-    study.folder.path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(study.folder.path / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise RecbenchError(
-            f"Another run is writing to {study.folder.path}. Wait for it, or choose another --out."
-        ) from None
-    return lock
+def _claim(planned: PlannedStudy, claims: ExitStack) -> None:
+    study, name = planned.study, (planned.info.benchmark, planned.info.data.name)
+    claims.enter_context(
+        destination.claim(planned.folder.path, name, study.inputs, study.overwrite, destination.RUN)
+    )
+    # The folder may have been cleared just now, or written to since the plan was made.
+    planned.records = planned.folder.finished_cells()
+
+
+def _evaluate_stored(study: PlannedStudy) -> None:
+    for job in progress.track(study.stale, "Evaluating", len(study.stale)):
+        record = study.records.pop(job.key)
+        if (predictions := study.folder.predictions(record)) is not None:
+            _store(study, job, evaluate(job, Result(record, predictions=predictions)))
+
+
+def _store(study: PlannedStudy, job: Job, result: Result) -> None:
+    if result.record.error:
+        progress.warn(f"{describe(job.cell)} failed: {result.record.error}")
+    record = result.record.model_copy(update={"data": study.info.data.fingerprint})
+    study.records[job.key] = study.folder.add_cell(record, result.rows, result.predictions)
 
 
 def _finish(study: PlannedStudy) -> Run:
@@ -102,13 +88,7 @@ def _finish(study: PlannedStudy) -> Run:
         origin = stored.info.model_dump(include={"command", "versions", "hardware"})
         credited = Run(run.info.model_copy(update=origin), run.records)
         run = credited if credited == stored else run
-    study.folder.write(run)
+    # What judge reads is still the user's, so there is no work of its own to keep.
+    study.folder.write(run, keep_others=not run.info.is_judged)
     write_outputs(run, study.folder.path)
     return run
-
-
-def _labelled(rows: pa.Table, cell: Cell) -> pa.Table:
-    names = {"model": cell.model, **({"method": cell.method} if cell.method else {})}
-    columns = {column: pa.repeat(text, len(rows)) for column, text in names.items()}
-    columns["seed"] = pa.array(np.full(len(rows), cell.seed, np.int32))
-    return pa.table(columns | dict(zip(rows.column_names, rows.columns, strict=True)))

@@ -6,9 +6,9 @@ from recbench.benchmarks.base import Benchmark
 from recbench.benchmarks.safer import Safer
 from recbench.benchmarks.selective import Selective
 from recbench.errors import RecbenchError
-from recbench.evaluation.metrics.selective import BASIS_POINTS
+from recbench.evaluation.metrics.base import BASIS_POINTS
 from recbench.runs.tuning import Objective
-from recbench.store.records import setting
+from recbench.store.settings import Setting
 
 
 def for_methods(backbone: str, coverage: float) -> Objective:
@@ -18,8 +18,8 @@ def for_methods(backbone: str, coverage: float) -> Objective:
         options = {"methods": [label], "backbone": [backbone], "coverage": [coverage]}
         return Selective.checked("tune", options | {"split": "validation"})
 
-    gain = "delta_auc_bps", setting(coverage=f"{coverage:g}")
-    terms = {("auc", ""): 1.0, gain: 1 / BASIS_POINTS}
+    gain = "delta_auc_bps", Setting.parse(f"coverage={coverage:g}")
+    terms = {("auc", Setting()): 1.0, gain: 1 / BASIS_POINTS}
     return Objective(f"AUC at {coverage:g}% coverage", "method", benchmark, terms)
 
 
@@ -28,7 +28,7 @@ def for_backbones() -> Objective:
         options = {"methods": ["random"], "backbone": [label], "split": "validation"}
         return Selective.checked("tune", options)
 
-    return Objective("AUC", "backbone", benchmark, {("auc", ""): 1.0})
+    return Objective("AUC", "backbone", benchmark, {("auc", Setting()): 1.0})
 
 
 def for_recommenders(metric: str, alpha: float) -> Objective:
@@ -40,5 +40,5 @@ def for_recommenders(metric: str, alpha: float) -> Objective:
         options = {"models": [label], "alpha": [alpha], "k": [named[2]], "split": "validation"}
         return Safer.checked("tune", options)
 
-    terms = {(metric, setting(alpha=alpha)): 1.0}
+    terms = {(metric, Setting(alpha=alpha)): 1.0}
     return Objective(f"{metric} at alpha {alpha:g}", "recommender", benchmark, terms)

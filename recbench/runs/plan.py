@@ -9,11 +9,13 @@ from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 from recbench.runs.provenance import hardware, versions
 from recbench.runtime import Runtime
-from recbench.store import cache
+from recbench.store import cache, destination
 from recbench.store.files import digest, require_disk
 from recbench.store.records import Record, RunInfo
 from recbench.store.run_folder import RunFolder
 from recbench.version import VERSION
+
+MOST_SEEDS = 1000
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,12 @@ class Study:
     seeds: int = 1
     out: Path | None = None
     command: str = ""
+    overwrite: bool = False
+    other_inputs: tuple[Path, ...] = ()
+
+    @property
+    def inputs(self) -> list[Path | str | None]:
+        return [self.data.source, self.data.valid, self.data.test, *self.other_inputs]
 
 
 @dataclass(frozen=True)
@@ -36,36 +44,58 @@ class Job:
     data: Data
     runtime: Runtime
 
+    @property
+    def evaluation(self) -> str:
+        return digest(self.benchmark.evaluation_identity(self.data))
+
 
 @dataclass
 class PlannedStudy:
+    study: Study
     info: RunInfo
     folder: RunFolder
     jobs: list[Job]
     records: dict[str, Record]
+    """Of the cells whose predictions the folder holds."""
 
     @property
     def missing(self) -> list[Job]:
-        return [job for job in self.jobs if job.key not in self.records]
+        """The cells to predict."""
+        return [job for job in self.jobs if not self._is_predicted(job)]
+
+    @property
+    def stale(self) -> list[Job]:
+        """The cells whose stored predictions only have to be evaluated anew."""
+        predicted = [job for job in self.jobs if self._is_predicted(job)]
+        scored = [job for job in predicted if self.records[job.key].evaluation]
+        return [job for job in scored if self.records[job.key].evaluation != job.evaluation]
+
+    def _is_predicted(self, job: Job) -> bool:
+        record = self.records.get(job.key)
+        return record is not None and bool(record.error or job.benchmark.can_evaluate(record))
+
+
+def require_seeds(seeds: int) -> None:
+    if not 1 <= seeds <= MOST_SEEDS:
+        raise RecbenchError(f"--seeds must be 1 or more, and at most {MOST_SEEDS:,}.")
 
 
 def plan_study(study: Study) -> PlannedStudy:
     """Load the data and list the cells, refusing what cannot work. Writes nothing to `out`."""
     benchmark, runtime = study.benchmark, study.runtime
-    if study.seeds < 1:
-        raise RecbenchError("--seeds must be 1 or more.")
-    if study.out is not None and study.out.is_file():
-        raise RecbenchError(f"--out {study.out} is a file. Name a folder.")
+    require_seeds(study.seeds)
+    if study.out is not None:
+        _check_out(study, study.out)
     data = benchmark.load(study.data)
+    folder = RunFolder(study.out or default_folder(benchmark.name, data.info.name))
+    _check_out(study, folder.path)
     plan = benchmark.plan(data, study.seeds, runtime)
 
     def job(cell: Cell) -> Job:
         setup = benchmark.name, benchmark.identity(cell, data, runtime), asdict(runtime)
-        key = digest(VERSION, data.info.fingerprint, asdict(cell), setup)
+        key = digest(VERSION, plan.data.fingerprint, asdict(cell), setup)
         return Job(key, cell, benchmark, data, runtime)
 
-    folder = RunFolder(study.out or default_folder(benchmark.name, data.info.name))
-    folder.refuse_newer_format()
     info = RunInfo(
         benchmark=benchmark.name,
         command=study.command,
@@ -78,10 +108,10 @@ def plan_study(study: Study) -> PlannedStudy:
         },
         versions=versions(),
         hardware=hardware(runtime),
-        data=data.info.model_copy(update={"counts": plan.counts}),
+        data=plan.data,
         notes=plan.notes,
     )
-    planned = PlannedStudy(info, folder, list(map(job, plan.cells)), folder.finished_cells())
+    planned = PlannedStudy(study, info, folder, list(map(job, plan.cells)), folder.finished_cells())
     share_left = len(planned.missing) / len(planned.jobs)
     require_disk(folder.path, share_left * plan.rows_bytes, "rows/", "Choose another --out.")
     remedy = "Point RECBENCH_CACHE at a larger disk, or ask for fewer methods or seeds."
@@ -91,3 +121,10 @@ def plan_study(study: Study) -> PlannedStudy:
 
 def default_folder(command: str, data_name: str) -> Path:
     return Path("results", re.sub(r"[^\w.-]+", "-", f"{command}-{data_name}"))
+
+
+def _check_out(study: Study, out: Path) -> None:
+    if out.is_file():
+        raise RecbenchError(f"--out {out} is a file. Name a folder.")
+    RunFolder(out).refuse_newer_format()
+    destination.check_folder(out, study.inputs, destination.RUN)

@@ -5,9 +5,8 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-import psutil
-
-from recbench.runtime import Runtime, processor, usable_cores
+from recbench.machine import processor, total_memory, usable_cores
+from recbench.runtime import Runtime
 from recbench.version import VERSION
 
 PACKAGES = ("torch", "numba", "numpy", "scipy", "scikit-learn", "pyarrow")
@@ -24,10 +23,10 @@ def hardware(runtime: Runtime) -> dict[str, Any]:
         "system": f"{platform.system()} {platform.machine()}",
         "cpu": processor(),
         "cores": usable_cores(),
-        "memory_gb": round(psutil.virtual_memory().total / 2**30),
+        "memory_gb": round(total_memory() / 2**30),
     }
-    if runtime.device == "cuda":
+    if runtime.on_gpu:
         import torch
 
-        described["gpu"] = torch.cuda.get_device_name()
+        described["gpu"] = torch.cuda.get_device_name(runtime.device)
     return described

@@ -5,31 +5,27 @@ import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import Any, get_args, get_origin
+from typing import Any
 
 from pydantic import Field
 
-from recbench.benchmarks.base import Benchmark
+from recbench.benchmarks.base import Benchmark, benchmark_named
 from recbench.data.catalogue import CATALOGUE
 from recbench.data.locate import data_root
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError, unknown
 from recbench.options import Options
 from recbench.plugins import load_files
-from recbench.runs.plan import Study
+from recbench.runs.plan import MOST_SEEDS, Study
 from recbench.runtime import Runtime
+from recbench.store.files import expand_home
 
 FORMAT_VERSION = 1
-BENCHMARKS = {
-    name: f"recbench.benchmarks.{name}:{name.capitalize()}"
-    for name in ("selective", "ood", "active", "safer")
-}
 
 
 class _Header(Options):
     format_version: int
-    seeds: int = Field(1, ge=1, strict=True)
+    seeds: int = Field(1, ge=1, le=MOST_SEEDS, strict=True)
     threads: int | None = Field(None, ge=1, strict=True)
     plugins: tuple[Path, ...] = ()
     study: tuple[dict[str, Any], ...] = ()
@@ -41,7 +37,7 @@ class _StudyKeys(Options):
     benchmark: str
     data: tuple[str | dict[str, Any], ...]
     name: str | None = Field(None, pattern=r"^\w[\w.-]*$")
-    seeds: int | None = Field(None, ge=1, strict=True)
+    seeds: int | None = Field(None, ge=1, le=MOST_SEEDS, strict=True)
 
 
 @dataclass(frozen=True)
@@ -58,10 +54,12 @@ class Suite:
     threads: int | None
     plugins: list[Path]
 
-    def studies(self, runtime: Runtime, out: Path, command: str) -> list[Study]:
+    def studies(
+        self, runtime: Runtime, out: Path, command: str, overwrite: bool = False
+    ) -> list[Study]:
         return [
-            Study(entry.benchmark, entry.data, runtime, entry.seeds, out / entry.folder, command)
-            for entry in self.entries
+            Study(e.benchmark, e.data, runtime, e.seeds, out / e.folder, command, overwrite)
+            for e in self.entries
         ]
 
 
@@ -108,9 +106,7 @@ def _entries(study: dict[str, Any], seeds: int, base: Path) -> Iterator[_Entry]:
         if not study.get(key):
             raise RecbenchError(f'It needs {key} = "...".')
     name = str(study["benchmark"])
-    if name not in BENCHMARKS:
-        raise unknown("benchmark", name, BENCHMARKS)
-    kind: type[Benchmark] = resolve_name(BENCHMARKS[name])
+    kind = benchmark_named(name)
     known = [*_StudyKeys.model_fields, *kind.model_fields]
     options = {key.replace("-", "_"): value for key, value in study.items()}
     for key in options:
@@ -127,11 +123,7 @@ def _entries(study: dict[str, Any], seeds: int, base: Path) -> Iterator[_Entry]:
 
 def _listed(kind: type[Options], values: dict[str, Any]) -> dict[str, Any]:
     """One value may stand for a list of one."""
-    lists = {
-        name
-        for name, field in kind.model_fields.items()
-        if tuple in map(get_origin, (field.annotation, *get_args(field.annotation)))
-    }
+    lists = kind.list_fields()
     return {k: [v] if k in lists and not isinstance(v, list) else v for k, v in values.items()}
 
 
@@ -149,7 +141,7 @@ def _source(source: str, base: Path) -> str:
     if source in CATALOGUE:
         return source
     for folder in filter(None, (base, data_root())):
-        if (path := folder / Path(source).expanduser()).exists():
+        if (path := folder / expand_home(source)).exists():
             # By its name where that finds it, so that run.json holds no path of this machine.
             is_named = folder != base and path.is_dir() and path.name == source
             return source if is_named and not Path(source).exists() else str(path.resolve())
@@ -159,7 +151,7 @@ def _source(source: str, base: Path) -> str:
 
 
 def _file(base: Path, path: Path) -> Path:
-    found = base / path.expanduser()
+    found = base / expand_home(path)
     if not found.is_file():
         raise RecbenchError(f"There is no file {found}. Paths start at the suite file's folder.")
     return found.resolve()

@@ -13,11 +13,12 @@ from recbench import progress, registry
 from recbench.benchmarks.base import Benchmark, Data
 from recbench.errors import RecbenchError
 from recbench.options import Span
-from recbench.runs.execute import run_job
+from recbench.runs.cells import run_job
 from recbench.runs.plan import Job
 from recbench.runtime import Runtime
 from recbench.store.files import digest, write_text
 from recbench.store.records import Measure
+from recbench.store.settings import Setting
 from recbench.version import VERSION
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Objective:
     kind: registry.Kind
     benchmark: Callable[[str], Benchmark]
     """From a component's option string to the benchmark that runs it alone."""
-    terms: dict[tuple[str, str], float]
+    terms: dict[tuple[str, Setting], float]
     """The weight of each (metric, setting)."""
 
     def of(self, measures: list[Measure]) -> float:
@@ -102,7 +103,7 @@ class Tuner:
             benchmark = self.objective.benchmark(label)
             for cell in benchmark.plan(self.data, self.seeds, self.runtime).cells:
                 if cell.task == "score":
-                    record, _ = run_job(Job("", cell, benchmark, self.data, self.runtime))
+                    record = run_job(Job("", cell, benchmark, self.data, self.runtime)).record
                     if record.error:
                         raise RecbenchError(record.error)
                     values.append(self.objective.of(record.measures))

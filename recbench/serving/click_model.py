@@ -16,7 +16,7 @@ from recbench.data.clicks.review import review
 from recbench.data.clicks.vocabulary import Vocabulary
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
-from recbench.evaluation.metrics.clicks import auc
+from recbench.evaluation.roc import auc
 from recbench.models.click.base import with_layout
 from recbench.models.click.neural.examples import SCORING_BATCH, id_batches
 from recbench.models.click.saving import load_model

@@ -19,7 +19,7 @@ from recbench.data.interactions.matrices import binary_matrix, row_sizes
 from recbench.data.sources import LOWEST_LIKED_RATING, NEEDS_ID
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
-from recbench.evaluation.metrics.ranking import NO_ITEM
+from recbench.evaluation.predictions import NO_ITEM
 from recbench.models.ranking.base import Recommender, State
 from recbench.models.ranking.top_k import top_k
 from recbench.runtime import Runtime, require_memory

@@ -3,42 +3,55 @@
 import math
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
-FORMAT_VERSION = 1
+from recbench.errors import printable
+from recbench.store.settings import Setting
+
+FORMAT_VERSION = 2
+OUTSIDE = "outside"
+"""The family of whatever is not one of recbench's own components."""
 
 
 class Measure(NamedTuple):
-    """One number. If it is undefined, `value` is None and `reason` says why."""
+    """One number, for one seed."""
 
     metric: str
-    setting: str
+    setting: Setting
     value: float | None
-    low: float | None = None  # the 95% bootstrap interval, where there is one
+    low: float | None = None  # the 95% interval over test samples, where there is one
     high: float | None = None
     reason: str = ""
+    """Why there is no value, or else why the value has no interval."""
+    parts: str = ""
+    """How each group of test rows or users moves the value. See `evaluation.units`."""
 
 
-def measure(
-    metric: str,
-    value: float,
-    setting: str = "",
-    interval: tuple[float, float] = (math.nan, math.nan),
-    undefined: str = "it is not a finite number",
-) -> Measure:
-    """A measure from metrics that signal an undefined value with NaN."""
-    if not math.isfinite(value):
-        return Measure(metric, setting, None, reason=undefined)
-    bounds = map(float, interval) if all(map(math.isfinite, interval)) else (None, None)
-    return Measure(metric, setting, float(value), *bounds)
+def measure(metric: str, value: float, undefined: str = "it is not a finite number") -> Measure:
+    """A measure that no test sample lies behind, such as a timing. NaN means undefined."""
+    if math.isfinite(value):
+        return Measure(metric, Setting(), float(value))
+    return Measure(metric, Setting(), None, reason=undefined)
 
 
-def setting(**pairs: float | str) -> str:
-    """`key=value` pairs joined by semicolons, as in metrics.csv."""
-    return ";".join(f"{key}={value}" for key, value in pairs.items())
+class _Stored(BaseModel):
+    """Any text may hold a file's name, with bytes that JSON cannot."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_printable(cls, fields: Any) -> Any:
+        return _printable(fields)
 
 
-class DataInfo(BaseModel):
+def _printable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _printable(inner) for key, inner in value.items()}
+    if type(value) is list and value and isinstance(value[0], str):
+        return list(map(_printable, value))
+    return printable(value) if isinstance(value, str) else value
+
+
+class DataInfo(_Stored):
     name: str
     fingerprint: str
     counts: dict[str, int] = {}
@@ -47,10 +60,11 @@ class DataInfo(BaseModel):
     notes: list[str] = []
 
 
-class Record(BaseModel):
+class Record(_Stored):
     """The outcome of one cell: a model, a method and a seed."""
 
     key: str
+    """A digest of all that decides the predictions. How they are evaluated is no part of it."""
     model: str
     method: str = ""
     seed: int = 0
@@ -66,10 +80,28 @@ class Record(BaseModel):
     notes: list[str] = []
     error: str = ""
     rows_bytes: int = 0
-    """The size of the cell's file in `rows/`, by which a damaged one is noticed."""
+    predictions_bytes: int = 0
+    """The sizes of the cell's files, by which a damaged one is noticed."""
+    data: str = ""
+    """The fingerprint of the data that it ran on."""
+    depth: int = 0
+    """The length of the ranked lists that are stored."""
+    evaluation: str = ""
+    """A digest of the options that the measures were taken with."""
+    truth: str = ""
+    """A digest of the right answers. Cells that share it can be compared."""
+    sample: str = ""
+    """A digest of the truth as it falls into groups. Cells that share it can be paired."""
+    sizes: dict[str, int] = {}
+    """What the measures rest on, such as the numbers of rows, clicks and users."""
 
 
-class RunInfo(BaseModel):
+def name_of(label: str) -> str:
+    """`pru:m=3` and `pru:m=5` are one method, `pru`."""
+    return label.partition(":")[0]
+
+
+class RunInfo(_Stored):
     """run.json"""
 
     format_version: int = FORMAT_VERSION
@@ -81,6 +113,11 @@ class RunInfo(BaseModel):
     data: DataInfo
     notes: list[str] = []
     """How this run's numbers were measured, for the footer."""
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether `judge` made the run, from an outside system's file."""
+        return not self.options.keys().isdisjoint({"probability", "truth"})
 
 
 class Run(NamedTuple):

@@ -12,7 +12,7 @@ from recbench.data.clicks.encoder import Encoder, Rows
 from recbench.data.clicks.load import load_clicks
 from recbench.data.clicks.vocabulary import Vocabulary
 from recbench.data.spec import DataSpec
-from recbench.evaluation.metrics.clicks import auc
+from recbench.evaluation.roc import auc
 from recbench.models.click.neural.examples import id_batches
 from recbench.runtime import Runtime
 from recbench.splits.rows import default_splitter

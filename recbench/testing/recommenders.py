@@ -12,7 +12,8 @@ from safetensors import numpy as safetensors
 from scipy.sparse import csr_array
 
 from recbench import registry
-from recbench.evaluation.metrics.ranking import NO_ITEM, per_user
+from recbench.evaluation.metrics.ranking import recall_at
+from recbench.evaluation.predictions import NO_ITEM
 from recbench.models.ranking.base import Recommender, State
 from recbench.models.ranking.top_k import top_k
 from recbench.options import Span
@@ -60,7 +61,7 @@ class RecommenderContract:
 
     def test_it_learns_the_tastes_of_new_users(self, trained: tuple[Recommender, State]) -> None:
         (lists,) = top_k(*trained, self.histories, 5)
-        assert per_user(lists.items, self.targets, [5])["recall@5"].mean() >= self.least_recall
+        assert recall_at(5, lists.items, self.targets).mean() >= self.least_recall
 
     def test_empty_full_and_unknown_histories_get_finite_scores(
         self, trained: tuple[Recommender, State]

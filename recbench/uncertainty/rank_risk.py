@@ -8,7 +8,7 @@ from torch import Tensor
 
 from recbench.data.clicks.encoder import Layout
 from recbench.errors import RecbenchError
-from recbench.evaluation.metrics.clicks import auc
+from recbench.evaluation.roc import auc
 from recbench.models.click.base import Fitted, Footprint, layout_of
 from recbench.models.click.neural.network import Network
 from recbench.models.click.neural.sensitivity import Sensitivity, add_by_id

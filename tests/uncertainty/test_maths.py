@@ -11,7 +11,7 @@ from scipy.stats import multivariate_normal
 from sklearn.mixture import GaussianMixture
 from torch.testing import assert_close
 
-from recbench.evaluation.metrics.clicks import auc
+from recbench.evaluation.roc import auc
 from recbench.models.click.neural.examples import EncodedExamples
 from recbench.testing.clicks import SMALL, MethodContract, demo_rows
 from recbench.uncertainty.badge import seed_centres

@@ -3,36 +3,43 @@
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import Field
 
 from recbench import progress
-from recbench.benchmarks.base import Benchmark, Cell, Outcome, Plan
+from recbench.benchmarks.base import Cell, Evaluation, Outcome, Plan
 from recbench.benchmarks.judge.groups import (
-    OUTSIDE,
     Group,
     Grouper,
+    Judge,
     family_of,
     require_distinct,
     short_name,
 )
+from recbench.benchmarks.ood import CLEAN, as_variant, by_variant, evaluate_detection
+from recbench.benchmarks.selective import Coverages, evaluate_selection
 from recbench.data.formats.cells import refuse_any
-from recbench.data.formats.files import open_table
+from recbench.data.formats.files import open_with, reading_options
+from recbench.data.formats.ids import plain_ids
 from recbench.data.formats.text_table import TextTable
+from recbench.data.interactions.matrices import in_id_order
 from recbench.data.sources import digests
 from recbench.data.spec import DataSpec
-from recbench.evaluation.metrics.clicks import auc, entropy, margin
-from recbench.evaluation.metrics.ood import detection_measures
-from recbench.evaluation.metrics.selective import Selection
+from recbench.errors import RecbenchError
+from recbench.evaluation.predictions import Predictions, Truth, user_codes
+from recbench.evaluation.probabilities import entropy, margin
+from recbench.evaluation.roc import auc
 from recbench.runtime import Runtime, require_memory
 from recbench.store.files import array_digest, digest
-from recbench.store.records import DataInfo, measure, setting
+from recbench.store.records import OUTSIDE, DataInfo
 
 CONTROLS = ("random", "entropy", "margin")
-UNCERTAINTY = "uncertainty"
+UNCERTAINTY, ROW = "uncertainty", "row"
+ROWS_FOR_A_GLANCE, FAR_BELOW_CHANCE = 200_000, 0.4
 MEMORY_PER_ROW = 120
 BYTES_PER_OUTPUT_ROW = 24
 
@@ -49,51 +56,78 @@ class Source(NamedTuple):
 
 
 @dataclass
-class Predictions:
+class ScoreFile:
+    """The arrays have an entry for each row of the file."""
+
     folder: Path
     info: DataInfo
-    labels: np.ndarray
+    truth: Truth
     probability: np.ndarray
     is_ood: np.ndarray
     uncertainties: dict[str, np.ndarray]
+    row_ids: np.ndarray
+    """Rows of two systems are paired in this order."""
+    user_ids: pa.Array | None
     cells: dict[Cell, Source] = field(default_factory=dict)
 
 
-class JudgeClicks(Benchmark[Predictions]):
+class JudgeClicks(Judge[ScoreFile]):
     fields_of_groups: ClassVar[tuple[str, ...]] = ("model", "method", "seed")
 
     label: str
     probability: str
     uncertainty: tuple[str, ...] = ()
     by: tuple[str, ...] = ()
+    user: str | None = None
+    row: str | None = None
     click_rate: float | None = Field(None, gt=0, lt=1)
 
     @property
     def ood_column(self) -> str | None:
         return None
 
-    def load(self, spec: DataSpec) -> Predictions:
-        require_distinct(label=self.label, probability=self.probability, ood=self.ood_column)
-        table = open_table(str(spec.source), spec.sep, spec.encoding)
-        named = [self.label, self.probability, *filter(None, [self.ood_column])]
+    def load(self, spec: DataSpec) -> ScoreFile:
+        roles = {"label": self.label, "probability": self.probability, "ood": self.ood_column}
+        require_distinct(**roles, user=self.user, row=self.row)
+        table = open_with(spec)
+        named = list(filter(None, [*roles.values(), self.user, self.row]))
         table.require(*named, *self.uncertainty, *self.by)
         columns = self.uncertainty or _default_uncertainty(table, [*named, *self.by])
-        needed = table.estimated_rows() * (MEMORY_PER_ROW + 16 * len(columns))
+        row = self.row or (ROW if _holds_rows_of_runs(table) and ROW not in named else None)
+        texts: dict[str, list[pa.Array]] = {name: [] for name in (self.user, row) if name}
+        needed = table.estimated_rows() * (MEMORY_PER_ROW + 16 * (len(columns) + len(texts)))
         require_memory(needed, f"Judging {table.path}", "Judge a sample, or a group at a time.")
         grouper, pieces = Grouper(table, self.by, self.fields_of_groups), []
         with progress.task(f"Reading {table.path.name}", table.estimated_rows()) as advance:
-            for start, batch in table.numbered([*named, *columns, *grouper.columns]):
+            for start, batch in table.numbered([*named, *texts, *columns, *grouper.columns]):
                 pieces.append(self._parse(table, batch, start, columns))
                 grouper.add(batch)
+                for name, batches in texts.items():
+                    batches.append(batch[name])
                 advance(len(batch))
         groups = grouper.groups()
         labels, probability, is_ood, *others = map(np.concatenate, zip(*pieces, strict=True))
-        fingerprint = digest(digests(table.path), spec.sep, spec.encoding)
+        ids = {name: plain_ids(pa.concat_arrays(batches)) for name, batches in texts.items()}
+        row_ids = _row_ids(ids[row]) if row else np.arange(len(labels))
+        if row:
+            groups = {
+                g: rows[np.argsort(row_ids[rows], kind="stable")] for g, rows in groups.items()
+            }
+        if self.row and any((np.diff(row_ids[rows]) == 0).any() for rows in groups.values()):
+            raise RecbenchError(
+                f"--row {self.row} must name each row once, and some of its values repeat. If the "
+                "file holds several systems, tell them apart with --by COL."
+            )
+        users = ids[self.user] if self.user else None
+        truth = Truth(labels, None if users is None else user_codes(users))
         name = short_name(table.path) if table.path.is_dir() else table.path.name
-        info = DataInfo(name=name, fingerprint=fingerprint)
+        info = DataInfo(name=name, fingerprint=digest(digests(table.path), *reading_options(spec)))
         uncertainties = dict(zip(columns, others, strict=True))
-        data = Predictions(table.path, info, labels, probability, is_ood, uncertainties)
+        data = ScoreFile(
+            table.path, info, truth, probability, is_ood, uncertainties, row_ids, users
+        )
         data.cells = _cells(data, groups)
+        _warn_of_odd_scores(self.probability, labels, probability)
         return data
 
     def _parse(
@@ -114,7 +148,7 @@ class JudgeClicks(Benchmark[Predictions]):
         others = (table.numbers(batch, name, start, required=True) for name in uncertainties)
         return [labels, probability, is_ood, *others]
 
-    def plan(self, data: Predictions, seeds: int, runtime: Runtime) -> Plan:
+    def plan(self, data: ScoreFile, seeds: int, runtime: Runtime) -> Plan:
         rate = (
             "the click rate of the rows judged; --click-rate gives the training one"
             if self.click_rate is None
@@ -125,26 +159,34 @@ class JudgeClicks(Benchmark[Predictions]):
             f"controls are worked out from its probabilities. margin centres on {rate}."
         ]
         rows = sum(len(rows) for source in data.cells.values() for rows in source.variants.values())
-        counts = {"test": len(data.labels)}
-        return Plan(list(data.cells), counts, notes, rows * BYTES_PER_OUTPUT_ROW)
+        info = data.info.model_copy(update={"counts": {"test": len(data.probability)}})
+        return Plan(list(data.cells), info, notes, rows * BYTES_PER_OUTPUT_ROW)
 
-    def identity(self, cell: Cell, data: Predictions, runtime: Runtime) -> Any:
+    def identity(self, cell: Cell, data: ScoreFile, runtime: Runtime) -> Any:
         return self.model_dump(mode="json")
 
-    def _rate(self, labels: np.ndarray) -> float:
-        return float(labels.mean()) if self.click_rate is None else self.click_rate
+    def _rate(self, truth: Truth) -> float:
+        return truth.rate if self.click_rate is None else self.click_rate
 
-    def _uncertainty(self, cell: Cell, data: Predictions, rows: np.ndarray) -> np.ndarray:
+    def _predictions(self, cell: Cell, data: ScoreFile, rows: np.ndarray) -> Predictions:
+        outputs = data.probability[rows], self._uncertainty(cell, data, rows)
+        table = Predictions.of_clicks(data.row_ids[rows], *outputs).table
+        if data.user_ids is not None:
+            table = table.append_column("user", data.user_ids.take(rows))
+        return Predictions(table)
+
+    def _uncertainty(self, cell: Cell, data: ScoreFile, rows: np.ndarray) -> np.ndarray:
         _, column, control = data.cells[cell]
         if column is not None:
             return data.uncertainties[column][rows]
-        labels, probability = data.labels[rows], data.probability[rows]
+        truth, probability = data.truth.take(rows), data.probability[rows]
         if control == "entropy":
             return entropy(probability)
         if control == "margin":
-            return margin(probability, self._rate(labels))
+            return margin(probability, self._rate(truth))
         # Dealt by content, so that the order of the file's rows changes nothing.
-        noise, order = np.empty(len(rows)), np.lexsort((data.is_ood[rows], labels, probability))
+        noise = np.empty(len(rows))
+        order = np.lexsort((data.is_ood[rows], truth.labels, probability))
         noise[order] = np.random.default_rng(cell.seed).random(len(rows))
         return noise
 
@@ -152,18 +194,15 @@ class JudgeClicks(Benchmark[Predictions]):
 class JudgeSelective(JudgeClicks):
     name = "selective"
 
-    coverage: tuple[Annotated[float, Field(gt=1, le=100)], ...] = Field((95, 90, 80), min_length=1)
+    coverage: Coverages = Field((95, 90, 80), min_length=1)
 
-    def run(self, cell: Cell, data: Predictions, runtime: Runtime) -> Outcome:
-        rows = data.cells[cell].variants["clean"]
-        labels, uncertainty = data.labels[rows], self._uncertainty(cell, data, rows)
-        selection = Selection(labels, data.probability[rows], uncertainty, self._rate(labels))
-        return Outcome(
-            _output_rows(data, rows, uncertainty).take(selection.order),
-            selection.measures(self.coverage, _is_first_seed(cell, data)),
-            plot=selection.curve(),
-            notes=_tie_notes(cell, uncertainty),
-        )
+    def predict(self, cell: Cell, data: ScoreFile, runtime: Runtime) -> Outcome:
+        predictions = self._predictions(cell, data, data.cells[cell].variants[CLEAN])
+        return Outcome(predictions, notes=_tie_notes(cell, predictions["uncertainty"]))
+
+    def evaluate(self, cell: Cell, predictions: Predictions, data: ScoreFile) -> Evaluation:
+        truth = data.truth.take(data.cells[cell].variants[CLEAN])
+        return evaluate_selection(predictions, truth, self.coverage, self._rate(truth))
 
 
 class JudgeOod(JudgeClicks):
@@ -176,31 +215,50 @@ class JudgeOod(JudgeClicks):
     def ood_column(self) -> str:
         return self.ood
 
-    def plan(self, data: Predictions, seeds: int, runtime: Runtime) -> Plan:
+    def plan(self, data: ScoreFile, seeds: int, runtime: Runtime) -> Plan:
         plan, outside = super().plan(data, seeds, runtime), int(data.is_ood.sum())
         inside = len(data.is_ood) - outside
         plan.notes.append(f"The file has {outside:,} OOD rows and {inside:,} in-distribution rows.")
         return plan
 
-    def run(self, cell: Cell, data: Predictions, runtime: Runtime) -> Outcome:
-        where = setting(holdout=cell.part) if cell.part else ""
-        outcome, tables, intervals = Outcome(), [], _is_first_seed(cell, data)
-        for variant, rows in data.cells[cell].variants.items():
-            sides, uncertainty = data.is_ood[rows], self._uncertainty(cell, data, rows)
-            if variant == "clean":
-                inside = rows[sides == 0]
-                base = auc(data.labels[inside], data.probability[inside])
-                reason = "the in-distribution rows do not hold both classes"
-                outcome.measures.append(measure("auc", base, where, undefined=reason))
-                outcome.notes = _tie_notes(cell, uncertainty)
-            outcome.measures += detection_measures(sides, uncertainty, variant, where, intervals)
-            tables.append(
-                _output_rows(data, rows, uncertainty)
-                .append_column("holdout", pa.repeat(cell.part, len(rows)))
-                .append_column("is_ood", pa.array(sides.astype(bool)))
-                .append_column("variant", pa.repeat(variant, len(rows)))
+    def predict(self, cell: Cell, data: ScoreFile, runtime: Runtime) -> Outcome:
+        tables = {
+            name: as_variant(
+                self._predictions(cell, data, rows), cell.part, data.is_ood[rows], name
             )
-        return replace(outcome, rows=pa.concat_tables(tables))
+            for name, rows in data.cells[cell].variants.items()
+        }
+        notes = _tie_notes(cell, tables[CLEAN]["uncertainty"].to_numpy()) if CLEAN in tables else []
+        return Outcome(Predictions(pa.concat_tables(tables.values())), notes=notes)
+
+    def evaluate(self, cell: Cell, predictions: Predictions, data: ScoreFile) -> Evaluation:
+        truths = {name: data.truth.take(rows) for name, rows in data.cells[cell].variants.items()}
+        return evaluate_detection(by_variant(predictions), truths, cell.part)
+
+
+def _holds_rows_of_runs(table: TextTable) -> bool:
+    return {"model", "method", "seed", ROW} <= set(table.columns)
+
+
+def _row_ids(texts: pa.Array) -> np.ndarray:
+    """Whole numbers as they are, and other ids by their rank."""
+    if pc.all(pc.match_substring_regex(texts, r"^(0|[1-9]\d{0,17})$")).as_py():
+        return texts.cast(pa.int64()).to_numpy()
+    return in_id_order(pc.dictionary_encode(texts))[0]
+
+
+def _warn_of_odd_scores(column: str, labels: np.ndarray, probability: np.ndarray) -> None:
+    if ((probability == 0) | (probability == 1)).all():
+        progress.warn(
+            f"Column {column!r} holds only 0 and 1, like predicted classes. Give the probability "
+            "of a click, as from predict_proba."
+        )
+    step = 1 + len(labels) // ROWS_FOR_A_GLANCE
+    if (score := auc(labels[::step], probability[::step])) < FAR_BELOW_CHANCE:
+        progress.warn(
+            f"The AUC of {column!r} is {score:.2f}, far below chance. It may be the probability "
+            "of no click, or the labels may be swapped."
+        )
 
 
 def _default_uncertainty(table: TextTable, taken: list[str]) -> tuple[str, ...]:
@@ -212,7 +270,7 @@ def _default_uncertainty(table: TextTable, taken: list[str]) -> tuple[str, ...]:
     return ()
 
 
-def _cells(data: Predictions, groups: dict[Group, np.ndarray]) -> dict[Cell, Source]:
+def _cells(data: ScoreFile, groups: dict[Group, np.ndarray]) -> dict[Cell, Source]:
     """A cell for each uncertainty column in each group, and the controls that they lack."""
     systems: dict[Cell, dict[str, Variants]] = defaultdict(lambda: defaultdict(dict))
     for group, rows in groups.items():
@@ -242,28 +300,16 @@ def _label(method: str, column: str, several: bool) -> str:
     return f"{column} of {method}" if method and several else method or column
 
 
-def _distinct_scorers(data: Predictions, methods: dict[str, Variants]) -> list[str]:
+def _distinct_scorers(data: ScoreFile, methods: dict[str, Variants]) -> list[str]:
     """Methods that share their probabilities would share their controls. The first stands in."""
     if len(methods) == 1:
         return list(methods)
     first: dict[str, str] = {}
     for method, variants in methods.items():
         rows = np.concatenate(list(variants.values()))
-        scores = data.probability[rows] + 2 * data.labels[rows] + 4 * data.is_ood[rows]
+        scores = data.probability[rows] + 2 * data.truth.labels[rows] + 4 * data.is_ood[rows]
         first.setdefault(array_digest(np.sort(scores)), method)
     return list(first.values())
-
-
-def _is_first_seed(cell: Cell, data: Predictions) -> bool:
-    """Intervals are shown for a lone seed, so later seeds need none."""
-    return cell.seed == min(other.seed for other in data.cells if other.model == cell.model)
-
-
-def _output_rows(data: Predictions, rows: np.ndarray, uncertainty: np.ndarray) -> pa.Table:
-    labels, probability = data.labels[rows].astype(np.int32), data.probability[rows]
-    return pa.table(
-        {"row": rows, "label": labels, "probability": probability, "uncertainty": uncertainty}
-    )
 
 
 def _tie_notes(cell: Cell, uncertainty: np.ndarray) -> list[str]:

@@ -10,14 +10,16 @@ import numpy as np
 import pyarrow as pa
 
 from recbench import progress, registry
+from recbench.benchmarks.base import Benchmark, D, benchmark_named
+from recbench.benchmarks.layout import Layout
 from recbench.data.formats.cells import factorize
 from recbench.data.formats.text_table import TextTable
 from recbench.errors import RecbenchError
 from recbench.runtime import Runtime
+from recbench.store.records import OUTSIDE, Record
 
 MOST_GROUPS = 2000
-OUTSIDE = "outside"
-"""The family of whatever is not one of recbench's own components."""
+ENDINGS = re.compile(r"(\.(csv|tsv|txt|parquet|pq|jsonl?|ndjson|inter|snappy|gz|bz2|zst))+$", re.I)
 # The values with which a column can fill the field of its name. With others, it joins the model.
 FITTING = {"seed": r"0|[1-9][0-9]{0,8}", "variant": "clean|noisy|matched"}
 
@@ -28,6 +30,14 @@ class NumpyRuntime(Runtime):
     @contextmanager
     def applied(self) -> Iterator[None]:
         yield
+
+
+class Judge(Benchmark[D]):
+    """Reads predictions where the benchmark of its name makes them. The tables are that one's."""
+
+    @classmethod
+    def layouts(cls, records: Sequence[Record]) -> Iterator[Layout]:
+        return benchmark_named(cls.name).layouts(records)
 
 
 class Group(NamedTuple):
@@ -100,11 +110,11 @@ class Grouper:
 
 
 def short_name(path: Path) -> str:
-    """A file's name without its endings. A run's rows/ goes by the name of the run."""
+    """A file's name without its format's endings. A run's rows/ goes by the name of the run."""
     path = path.resolve()
     if path.is_dir():
         return path.parent.name if path.name == "rows" else path.name
-    return path.name.partition(".")[0] or path.name
+    return ENDINGS.sub("", path.name) or path.name
 
 
 def family_of(kind: registry.Kind, label: str) -> str:

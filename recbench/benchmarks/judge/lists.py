@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,18 +11,18 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from recbench import progress
-from recbench.benchmarks.base import Benchmark, Cell, Outcome, Plan
-from recbench.benchmarks.judge.groups import Grouper, family_of, require_distinct
+from recbench.benchmarks.base import Cell, Evaluation, Outcome, Plan
+from recbench.benchmarks.judge.groups import Grouper, Judge, family_of, require_distinct
+from recbench.benchmarks.safer import Alphas, Cutoffs, evaluate_lists, tail_sizes
 from recbench.data.formats.cells import CellError, factorize, parse_numbers, refuse_any
-from recbench.data.formats.files import open_table
+from recbench.data.formats.files import open_table, open_with, reading_options
 from recbench.data.formats.text_table import TextTable
-from recbench.data.interactions.split_log import binary_matrix
+from recbench.data.interactions.matrices import binary_matrix, in_id_order
 from recbench.data.sources import NEEDS_ID, digests
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
-from recbench.evaluation.metrics.ranking import NO_ITEM, per_user, ranking_measures, tail_size
+from recbench.evaluation.predictions import NO_ITEM, Predictions
 from recbench.runtime import Runtime, require_memory
-from recbench.splits.users import in_id_order
 from recbench.store.files import digest
 from recbench.store.records import DataInfo
 
@@ -67,20 +67,20 @@ class Lists:
     notes: list[str]
 
 
-class JudgeLists(Benchmark[Lists]):
-    name = "safer"
+class JudgeLists(Judge[Lists]):
+    name, rows_are_predictions = "safer", False
 
     truth: Path
     user: str
     item: str
     rank: str
     by: tuple[str, ...] = ()
-    alpha: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field((0.1, 0.3, 1.0), min_length=1)
-    k: tuple[Annotated[int, Field(ge=1)], ...] = Field((20, 50), min_length=1)
+    alpha: Alphas = Field((0.1, 0.3, 1.0), min_length=1)
+    k: Cutoffs = Field((20, 50), min_length=1)
 
     def load(self, spec: DataSpec) -> Lists:
         require_distinct(user=self.user, item=self.item, rank=self.rank)
-        table = open_table(str(spec.source), spec.sep, spec.encoding)
+        table = open_with(spec)
         truth_table = open_table(self.truth, spec.sep, spec.encoding)
         needed = MEMORY_PER_ROW * (table.estimated_rows() + truth_table.estimated_rows())
         require_memory(needed, f"Judging {table.path}", "Judge a sample of the users.")
@@ -107,7 +107,7 @@ class JudgeLists(Benchmark[Lists]):
                 notes.append(f"The ranks of {group.model} are counted from 0.")
             family = family_of("recommender", group.model)
             cells[Cell(group.model, seed=group.seed, family=family)] = listed
-        fingerprint = digest(digests(table.path, truth_table.path), spec.sep, spec.encoding)
+        fingerprint = digest(digests(table.path, truth_table.path), *reading_options(spec))
         info = DataInfo(name=truth_table.path.name, fingerprint=fingerprint)
         known = users.among(truth.users), items.among(truth.items)
         if (known[0] < 0).all():
@@ -161,10 +161,9 @@ class JudgeLists(Benchmark[Lists]):
         require_memory(needed, f"Judging the top {max(self.k):,}", "Lower --k.")
         named = pc.unique(pa.chunked_array([data.listed_users.texts, data.truth.without_targets]))
         left_out = len(named) - pc.sum(pc.is_in(named, data.truth.users)).as_py()
-        tails = (f"{tail_size(users, alpha):,} at α = {alpha:g}" for alpha in self.alpha)
         notes = [
-            f"Evaluated: {users:,} users. Left out for having no targets: {left_out:,}. A level "
-            f"averages the users with the lowest values of that metric: {', '.join(tails)}.",
+            f"Evaluated: {users:,} users. Left out for having no targets: {left_out:,}. "
+            + tail_sizes(users, self.alpha),
             f"The lists of {data.folder.name} are judged as given. Recall@K divides by the smaller "
             "of K and the user's number of targets.",
             *data.notes,
@@ -172,23 +171,23 @@ class JudgeLists(Benchmark[Lists]):
         if data.truth.repeats:
             notes.append(f"Repeats of a held-out pair, merged: {data.truth.repeats:,}.")
         counts = {"users": users, "items": items, "interactions": data.truth.targets.nnz}
-        return Plan(list(data.cells), counts, notes, len(data.cells) * users * 16 * len(self.k))
+        info = data.info.model_copy(update={"counts": counts})
+        return Plan(list(data.cells), info, notes, len(data.cells) * users * 16 * len(self.k))
 
     def identity(self, cell: Cell, data: Lists, runtime: Runtime) -> Any:
         return self.model_dump(mode="json", exclude={"truth"})
 
-    def run(self, cell: Cell, data: Lists, runtime: Runtime) -> Outcome:
+    def predict(self, cell: Cell, data: Lists, runtime: Runtime) -> Outcome:
         rows, truth = data.cells[cell], data.truth
         rows = rows[data.users[rows] >= 0]
         lists = np.full((len(truth.users), self._length(data)), NO_ITEM)
         shown = rows[data.places[rows] < lists.shape[1]]
         lists[data.users[shown], data.places[shown]] = data.items[shown]
-        columns = per_user(lists, truth.targets, list(dict.fromkeys(self.k)))
-        return Outcome(
-            pa.table({"user": truth.users, **columns}),
-            ranking_measures(columns, list(dict.fromkeys(self.alpha))),
-            notes=self._list_notes(len(lists), data.users[rows], data.places[rows]),
-        )
+        notes = self._list_notes(len(lists), data.users[rows], data.places[rows])
+        return Outcome(Predictions.of_lists(truth.users, lists), notes=notes)
+
+    def evaluate(self, cell: Cell, predictions: Predictions, data: Lists) -> Evaluation:
+        return evaluate_lists(predictions, data.truth.items, data.truth.targets, self.k, self.alpha)
 
     def _length(self, data: Lists) -> int:
         return min(max(self.k), int(data.places.max()) + 1)

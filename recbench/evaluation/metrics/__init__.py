@@ -1,1 +1,1 @@
-"""Pure functions of arrays."""
+"""One class for each metric, named in the registry."""

@@ -1,96 +1,89 @@
-"""Metrics of binary predictions. One that is undefined, as with a single class, is NaN."""
-
-import math
+"""How good a click model's probabilities are, on all rows."""
 
 import numpy as np
 
-SMALLEST_PROBABILITY = 1e-15
+from recbench.evaluation.metrics.base import LOWER, Metric, Share
+from recbench.evaluation.probabilities import log_losses, score_bins
+from recbench.evaluation.roc import Ranking
+from recbench.evaluation.selection import Selection
+
 CALIBRATION_BINS = 15
+FEWEST_OF_A_CLASS = 50
 
 
-class Ranking:
-    """Rows sorted by score once, to be measured under many weightings.
+class ClickMetric(Metric[Ranking]):
+    """Needs only labels and scores, so any Ranking will do."""
 
-    A weight of 0 leaves a row out, and bootstrap counts repeat it.
-    """
+    reads = Selection
 
-    def __init__(self, labels: np.ndarray, scores: np.ndarray) -> None:
-        self.order = np.argsort(scores)[::-1]
-        self.is_positive = labels[self.order].astype(bool)
-        ranked = scores[self.order]
-        self.tie_ends = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], len(ranked) > 0))
+    def undefined(self, scored: Ranking) -> str:
+        return "the rows scored do not hold both classes"
 
-    def curve(self, weights: np.ndarray | None = None) -> "Curve":
-        ranked = np.ones(len(self.order), bool) if weights is None else weights[self.order]
-        hits = np.cumsum(ranked * self.is_positive, dtype=np.int64)[self.tie_ends]
-        return Curve(hits, np.cumsum(ranked, dtype=np.int64)[self.tie_ends] - hits)
+    def too_few(self, scored: Ranking) -> str:
+        return too_few_of_a_class(scored, FEWEST_OF_A_CLASS)
 
 
-class Curve:
-    """True and false positives at each distinct threshold, from the highest down."""
+class Auc(ClickMetric, Share[Ranking]):
+    name, heading, ranked = "auc", "Base AUC", False
+    explanation = "AUC of the method's own probabilities."
 
-    def __init__(self, true: np.ndarray, false: np.ndarray) -> None:
-        self.true, self.false = np.append(0.0, true), np.append(0.0, false)
-        self.has_both_classes = self.true[-1] > 0 and self.false[-1] > 0
+    def value(self, scored: Ranking, weights: np.ndarray) -> float:
+        return scored.curve(weights).auc
 
-    def auc(self) -> float:
-        if not self.has_both_classes:
-            return math.nan
-        area = np.diff(self.false) @ (self.true[1:] + self.true[:-1]) / 2
-        return float(area / (self.true[-1] * self.false[-1]))
-
-    def average_precision(self) -> float:
-        if not self.has_both_classes:
-            return math.nan
-        precision = self.true[1:] / np.maximum(self.true[1:] + self.false[1:], 1)
-        return float(np.diff(self.true) @ precision / self.true[-1])
-
-    def false_positive_rate(self, recall: float) -> float:
-        """At the highest threshold that reaches this recall."""
-        if not self.has_both_classes:
-            return math.nan
-        reached = np.searchsorted(self.true / self.true[-1], recall)
-        return float(self.false[reached] / self.false[-1])
+    def slopes(self, scored: Ranking) -> np.ndarray:
+        return scored.curve().auc_slopes()
 
 
-def auc(labels: np.ndarray, scores: np.ndarray) -> float:
-    return Ranking(labels, scores).curve().auc()
+class Prauc(ClickMetric, Share[Ranking]):
+    name, heading, ranked = "prauc", "Base PRAUC", False
+    explanation = "Average precision on all rows."
+
+    def value(self, scored: Ranking, weights: np.ndarray) -> float:
+        return scored.curve(weights).average_precision
+
+    def slopes(self, scored: Ranking) -> np.ndarray:
+        return scored.curve().average_precision_slopes()
 
 
-def clipped(probabilities: np.ndarray) -> np.ndarray:
-    return np.clip(probabilities.astype(float), SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
+class LogLoss(ClickMetric):
+    name, heading, better, ranked = "logloss", "Log loss", LOWER, False
+    explanation = "Mean log loss on all rows."
+
+    def value(self, scored: Ranking, weights: np.ndarray) -> float:
+        return float(np.average(log_losses(scored.is_positive, scored.scores), weights=weights))
+
+    def slopes(self, scored: Ranking) -> np.ndarray:
+        return mean_slopes(log_losses(scored.is_positive, scored.scores), scored.weights)
 
 
-def logit(probabilities: np.ndarray) -> np.ndarray:
-    inside = clipped(np.asarray(probabilities))
-    return np.log(inside / (1 - inside))
+class CalibrationError(ClickMetric):
+    name, heading, better = "ece", "ECE", LOWER
+    explanation = (
+        "Expected calibration error: the gap between clicks and predicted clicks, over 15 bins of "
+        "score. Noise alone raises it, so it has no interval of its own."
+    )
+
+    def value(self, scored: Ranking, weights: np.ndarray) -> float:
+        return float(np.average(self._gaps(scored, weights), weights=weights))
+
+    def slopes(self, scored: Ranking) -> np.ndarray:
+        return mean_slopes(self._gaps(scored, scored.weights), scored.weights)
+
+    def interval(self, value: float, half_width: float) -> None:
+        return None
+
+    def _gaps(self, scored: Ranking, weights: np.ndarray) -> np.ndarray:
+        """Each row's click minus its score, with the sign that makes its bin's total positive."""
+        bins = score_bins(scored.scores, CALIBRATION_BINS, scored.weights)
+        gaps = scored.is_positive - scored.scores
+        return np.sign(np.bincount(bins, weights * gaps))[bins] * gaps
 
 
-def log_losses(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    inside = clipped(probabilities)
-    return -np.log(np.where(labels, inside, 1 - inside))
+def mean_slopes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return (values - np.average(values, weights=weights)) / weights.sum()
 
 
-def log_loss(labels: np.ndarray, probabilities: np.ndarray) -> float:
-    return float(log_losses(labels, probabilities).mean())
-
-
-def entropy(probabilities: np.ndarray) -> np.ndarray:
-    inside = clipped(probabilities)
-    return -inside * np.log(inside) - (1 - inside) * np.log1p(-inside)
-
-
-def margin(probabilities: np.ndarray, click_rate: float) -> np.ndarray:
-    return -np.abs(logit(probabilities) - logit(np.array(click_rate)))
-
-
-def score_bins(probabilities: np.ndarray, bins: int) -> np.ndarray:
-    """Each row's bin, of about equal size. Equal scores share one."""
-    edges = np.quantile(probabilities, np.arange(1, bins) / bins)
-    return np.searchsorted(edges, probabilities)
-
-
-def calibration_error(labels: np.ndarray, probabilities: np.ndarray) -> float:
-    """The gap between clicks and predicted clicks, summed over bins of score, per row."""
-    bins = score_bins(probabilities, CALIBRATION_BINS)
-    return float(np.abs(np.bincount(bins, labels - probabilities)).sum() / len(labels))
+def too_few_of_a_class(scored: Ranking, fewest: int) -> str:
+    if scored.rarer_class >= fewest:
+        return ""
+    return f"it takes {fewest:,} rows of each class, and one has {scored.rarer_class:,}"

@@ -4,35 +4,70 @@ import math
 
 import numpy as np
 
-from recbench.evaluation import bootstrap
-from recbench.evaluation.metrics.clicks import Ranking
-from recbench.store.records import Measure, measure
+from recbench.evaluation.metrics.base import LOWER, Share
+from recbench.evaluation.metrics.clicks import FEWEST_OF_A_CLASS, too_few_of_a_class
+from recbench.evaluation.roc import Ranking
 
 RECALL = 0.95
+FEWEST_FOR_FPR = 200  # so that ten lie beyond the threshold
+VARIANTS = {
+    "noisy": " With noise on the embeddings of a quarter of the held-out rows.",
+    "matched": " Against in-distribution rows whose items are unseen too.",
+}
 
 
-def detection_measures(
-    is_ood: np.ndarray, uncertainty: np.ndarray, variant: str, where: str, intervals: bool
-) -> list[Measure]:
-    """AUROC, and the share of ordinary rows flagged when 95% of the OOD rows are."""
+class Detection(Ranking):
+    """Rows by falling uncertainty. The positives are the OOD rows."""
 
-    def on_rows(rows: np.ndarray) -> bootstrap.Statistic:
-        ranking = Ranking(is_ood[rows], uncertainty[rows])
 
-        def statistic(weights: np.ndarray) -> np.ndarray:
-            curve = ranking.curve(weights)
-            return np.array([curve.auc(), curve.false_positive_rate(RECALL)])
+class DetectionMetric(Share[Detection]):
+    reads = Detection
 
-        return statistic
+    @property
+    def meaning(self) -> str:
+        return self.explanation + VARIANTS.get(self.variant, "")
 
-    outside, inside = int(is_ood.sum()), int((is_ood == 0).sum())
-    values, spreads = np.full(2, math.nan), np.full((2, 2), math.nan)
-    if outside and inside:
-        values = on_rows(np.arange(len(is_ood)))(np.ones(len(is_ood), int))
-        spreads = bootstrap.deviations(is_ood, on_rows) if intervals else spreads
-    suffix = "" if variant == "clean" else f"_{variant}"
-    sizes = f"there are {outside:,} OOD rows and {inside:,} in-distribution rows"
-    return [
-        measure(name + suffix, value, where, tuple(np.clip(value + spread, 0, 1)), sizes)
-        for name, value, spread in zip(("auroc", "fpr95"), values, spreads, strict=True)
-    ]
+    def undefined(self, scored: Detection) -> str:
+        outside = np.count_nonzero(scored.is_positive)
+        inside = len(scored.is_positive) - outside
+        return f"there are {outside:,} OOD rows and {inside:,} in-distribution rows"
+
+
+class Auroc(DetectionMetric):
+    name, heading = "auroc", "AUROC {variant}"
+    explanation = "How well uncertainty tells held-out rows from others; 0.5 is chance."
+
+    def value(self, scored: Detection, weights: np.ndarray) -> float:
+        return scored.curve(weights).auc
+
+    def slopes(self, scored: Detection) -> np.ndarray:
+        return scored.curve().auc_slopes()
+
+    def too_few(self, scored: Detection) -> str:
+        return too_few_of_a_class(scored, FEWEST_OF_A_CLASS)
+
+
+class Fpr95(DetectionMetric):
+    name, heading, better = "fpr95", "FPR95 {variant}", LOWER
+    explanation = "The share of in-distribution rows flagged when 95% of the held-out rows are."
+
+    def value(self, scored: Detection, weights: np.ndarray) -> float:
+        return scored.curve(weights).false_positive_rate(RECALL)
+
+    def slopes(self, scored: Detection) -> np.ndarray:
+        """An ordinary row moves the share itself. An OOD row moves the threshold."""
+        curve = scored.curve()
+        threshold = curve.threshold_at(RECALL)
+        is_flagged = np.arange(1, len(curve.true)) <= threshold
+        # The curve's steepness, over as far as the recall could be off.
+        step = 2 * math.sqrt(RECALL * (1 - RECALL) / np.count_nonzero(scored.is_positive))
+        lower, value, upper = (curve.false_positive_rate(RECALL + s) for s in (-step, 0, step))
+        steepness = max(upper - value, value - lower) / step
+        recall = curve.true[threshold] / curve.positives
+        return scored.by_row(
+            steepness * (recall - is_flagged) / curve.positives,
+            (is_flagged - value) / curve.negatives,
+        )
+
+    def too_few(self, scored: Detection) -> str:
+        return too_few_of_a_class(scored, FEWEST_FOR_FPR)

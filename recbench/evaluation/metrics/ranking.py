@@ -1,37 +1,130 @@
 """Recall and nDCG for each user, and their means over the worst-served users."""
 
 import math
-from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from recbench.store.records import Measure, measure, setting
+from recbench.evaluation.metrics.base import Metric
+from recbench.evaluation.predictions import NO_ITEM
+from recbench.evaluation.units import Units
+from recbench.store.files import array_digest, digest
 
-NO_ITEM = -1
-"""Fills the places of a ranked list that hold nothing."""
-RESAMPLES = 1000
+FEWEST_IN_A_TAIL = 10
+TAIL_SLACK = 1.5
+"""In standard errors: how far above its estimate a tail's true edge is taken to lie."""
 
 
-def per_user(lists: np.ndarray, targets: csr_array, ks: Sequence[int]) -> dict[str, np.ndarray]:
-    """The columns `recall@K` and `ndcg@K`, which are NaN for a user who has no targets.
+class Hits:
+    """Where each user's targets lie in their list.
 
     Row i of `lists` holds user i's distinct items, best first, as column numbers of `targets`. It
-    may be shorter than K. Recall divides by min(K, targets), so a perfect list scores 1.
+    may be shorter than K.
     """
-    users, places = np.nonzero(lists != NO_ITEM)
-    hits = np.zeros(lists.shape, bool)
-    if len(users):
-        hits[users, places] = targets[users, lists[users, places]] != 0
-    counts = targets.count_nonzero(axis=1)
-    discounts = 1 / np.log2(np.arange(max(lists.shape[1], counts.max(initial=0))) + 2)
-    ideal = np.concatenate([[np.nan], np.cumsum(discounts)])
-    recall, ndcg = {}, {}
-    for k in ks:
-        found, possible = hits[:, :k], np.minimum(counts, min(k, len(discounts)))
-        recall[f"recall@{k}"] = found.sum(axis=1) / np.where(possible, possible, np.nan)
-        ndcg[f"ndcg@{k}"] = (found * discounts[: found.shape[1]]).sum(axis=1) / ideal[possible]
-    return recall | ndcg
+
+    def __init__(self, lists: np.ndarray, targets: csr_array) -> None:
+        users, places = np.nonzero(lists != NO_ITEM)
+        self.found = np.zeros(lists.shape, bool)
+        if len(users):
+            self.found[users, places] = targets[users, lists[users, places]] != 0
+        self.targets = np.diff((targets != 0).indptr)
+
+    def possible(self, k: int) -> np.ndarray:
+        """The most hits that each user's top K could hold."""
+        return np.minimum(self.targets, min(k, self.targets.max(initial=0)))
+
+
+@dataclass(frozen=True)
+class PerUser:
+    """Each metric's value for each user who has a target."""
+
+    users: pa.Array
+    columns: dict[str, np.ndarray]
+
+    @cached_property
+    def _by_id(self) -> np.ndarray:
+        return pc.sort_indices(self.users).to_numpy()
+
+    @cached_property
+    def units(self) -> Units:
+        """Dealt in the order of the ids, so that a user has one group in every run."""
+        return Units.of_users(np.argsort(self._by_id))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return np.ones(len(self.users))
+
+    @cached_property
+    def sample(self) -> str:
+        return digest(self.users.take(self._by_id).to_pylist())
+
+
+class TailMean(Metric[PerUser]):
+    """The mean of the lowest values at level α. A subclass says what a user's value is."""
+
+    reads, varies_by = PerUser, ("k", "alpha")
+
+    def per_user(self, hits: Hits) -> np.ndarray:
+        """NaN for a user who has no targets."""
+        raise NotImplementedError
+
+    def value(self, scored: PerUser, weights: np.ndarray) -> float:
+        values = scored.columns[self.key[0]]
+        order = np.argsort(values)
+        size, ordered = tail_size(round(weights.sum()), self.setting["alpha"]), weights[order]
+        taken = np.clip(size - (np.cumsum(ordered) - ordered), 0, ordered)
+        return float(taken @ values[order] / size) if size else math.nan
+
+    def slopes(self, scored: PerUser) -> np.ndarray:
+        """A user counts by how far they fall short of the tail's edge.
+
+        Many users tie, often at zero, so the edge can jump from one sample to the next. Taking it
+        on the high side keeps a tail that is all zeros by luck from looking certain.
+        """
+        values, alpha = scored.columns[self.key[0]], self.setting["alpha"]
+        users = len(values)
+        level = alpha + TAIL_SLACK * math.sqrt(alpha * (1 - alpha) / users)
+        short = np.minimum(values - np.sort(values)[tail_size(users, level) - 1], 0)
+        return (short - short.mean()) / tail_size(users, alpha)
+
+    def undefined(self, scored: PerUser) -> str:
+        return "no user has a target"
+
+    def too_few(self, scored: PerUser) -> str:
+        size = tail_size(len(scored.users), self.setting["alpha"])
+        if size >= FEWEST_IN_A_TAIL:
+            return ""
+        return f"it takes {FEWEST_IN_A_TAIL} users in the tail, and there are {size}"
+
+    def interval(self, value: float, half_width: float) -> tuple[float, float]:
+        return max(value - half_width, 0), min(value + half_width, 1)
+
+
+class Recall(TailMean):
+    """Divides by the smaller of K and the user's targets, so that a perfect list scores 1."""
+
+    name, heading = "recall@{k}", "Recall@{k} α={alpha}"
+    explanation = "Mean Recall@{k} of the worst-served share {alpha} of the users."
+
+    def per_user(self, hits: Hits) -> np.ndarray:
+        k = self.setting["k"]
+        possible = hits.possible(k)
+        return hits.found[:, :k].sum(axis=1) / np.where(possible, possible, np.nan)
+
+
+class Ndcg(TailMean):
+    name, heading = "ndcg@{k}", "nDCG@{k} α={alpha}"
+    explanation = "Mean nDCG@{k} of the worst-served share {alpha} of the users."
+
+    def per_user(self, hits: Hits) -> np.ndarray:
+        found, possible = hits.found[:, : self.setting["k"]], hits.possible(self.setting["k"])
+        discounts = 1 / np.log2(np.arange(max(found.shape[1], possible.max(initial=0))) + 2)
+        ideal = np.concatenate([[np.nan], np.cumsum(discounts)])
+        return (found * discounts[: found.shape[1]]).sum(axis=1) / ideal[possible]
 
 
 def tail_size(users: int, alpha: float) -> int:
@@ -39,40 +132,17 @@ def tail_size(users: int, alpha: float) -> int:
     return min(users, math.floor(alpha * users + 1e-9) + 1)
 
 
-def tail_mean(values: np.ndarray, alpha: float) -> float:
-    """The mean of the lowest values at level α. At α = 1 it is the plain mean."""
-    if not len(values):
-        return math.nan
-    return float(np.sort(values)[: tail_size(len(values), alpha)].mean())
+def recall_at(k: int, lists: np.ndarray, targets: csr_array) -> np.ndarray:
+    return Recall.at(k=k).per_user(Hits(lists, targets))
 
 
-def tail_intervals(values: np.ndarray, alphas: Sequence[float]) -> np.ndarray:
-    """A 95% bootstrap interval, (low, high), for the `tail_mean` at each level.
-
-    Every call on as many users draws the same resamples, so models' intervals are paired.
-    """
-    users = len(values)
-    if users < 2:
-        return np.full((len(alphas), 2), np.nan)
-    generator = np.random.default_rng(0)
-    # Counting how often each distinct value is drawn saves a sort for each resample.
-    distinct, codes = np.unique(values, return_inverse=True)
-    sizes = np.array([tail_size(users, alpha) for alpha in alphas])
-    means = np.empty((RESAMPLES, len(alphas)))
-    for resample in range(RESAMPLES):
-        drawn = np.bincount(codes[generator.integers(users, size=users)], minlength=len(distinct))
-        reached, sums = np.cumsum(drawn), np.cumsum(drawn * distinct)
-        last = np.searchsorted(reached, sizes)
-        means[resample] = (sums[last] - (reached[last] - sizes) * distinct[last]) / sizes
-    return np.percentile(means, [2.5, 97.5], axis=0).T
-
-
-def ranking_measures(columns: Mapping[str, np.ndarray], alphas: Sequence[float]) -> list[Measure]:
-    """Each of the `per_user` columns at each level. Users without targets are left out."""
-    measures = []
-    for metric, column in columns.items():
-        values = column[~np.isnan(column)]
-        for alpha, (low, high) in zip(alphas, tail_intervals(values, alphas), strict=True):
-            value, level = tail_mean(values, alpha), setting(alpha=float(alpha))
-            measures.append(measure(metric, value, level, (low, high), "no user has a target"))
-    return measures
+def targets_digest(users: pa.Array, items: pa.Array, targets: csr_array) -> str:
+    """Of the held-out pairs by their ids, however the users and items are numbered."""
+    rows, columns = targets.nonzero()
+    ids, places = [], []
+    for names, numbers in ((users, rows), (items, columns)):
+        used, positions = np.unique(numbers, return_inverse=True)
+        order = pc.sort_indices(names.take(used)).to_numpy()
+        ids.append(names.take(used[order]).to_pylist())
+        places.append(np.argsort(order)[positions])
+    return digest(ids, array_digest(np.sort(places[0] * len(ids[1]) + places[1])))

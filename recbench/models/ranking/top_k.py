@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recbench.errors import RecbenchError
-from recbench.evaluation.metrics.ranking import NO_ITEM
+from recbench.evaluation.predictions import NO_ITEM
 from recbench.kernels.selection import keep_best
 from recbench.models.ranking.base import Recommender, State
 

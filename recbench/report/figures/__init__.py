@@ -3,14 +3,8 @@
 from pkgutil import resolve_name
 from typing import NamedTuple
 
+from recbench.benchmarks.base import benchmark_named
 from recbench.store.records import Run
-
-PAINTERS = {
-    "selective": ("coverage", "maps"),
-    "ood": ("maps",),
-    "active": ("learning",),
-    "safer": ("tail",),
-}
 
 
 class Picture(NamedTuple):
@@ -21,10 +15,11 @@ class Picture(NamedTuple):
 
 def draw(run: Run) -> list[Picture]:
     finished = Run(run.info, [record for record in run.records if not record.error])
-    if not any(record.plot for record in finished.records) and run.info.benchmark != "safer":
+    if not finished.records:
         return []
     from recbench.report.figures.style import styled
 
+    painters = benchmark_named(run.info.benchmark).figures
     with styled():
-        modules = (resolve_name(f"{__name__}.{name}") for name in PAINTERS[run.info.benchmark])
+        modules = (resolve_name(f"{__name__}.{name}") for name in painters)
         return [picture for module in modules for picture in module.draw(finished)]

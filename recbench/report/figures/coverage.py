@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from recbench.benchmarks.layout import grouped
 from recbench.report.figures import Picture, style
 from recbench.report.leaderboard import data_label
-from recbench.report.table import grouped
 from recbench.store.records import Run
 
 CAPTION = (

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from matplotlib.ticker import EngFormatter
 
+from recbench.benchmarks.layout import grouped
+from recbench.evaluation.curves import curve
 from recbench.report.figures import Picture, style
 from recbench.report.leaderboard import data_label
-from recbench.report.learning import curve
-from recbench.report.table import grouped
 from recbench.store.records import Record, Run
 
 CEILING: style.Style = {"color": style.INK, "lw": 1.0}
@@ -40,4 +40,6 @@ def draw(run: Run) -> Iterator[Picture]:
 
 
 def _aucs(record: Record, test_set: str) -> list[float]:
-    return [math.nan if step.value is None else step.value for step in curve(record, test_set)]
+    return [
+        math.nan if step.value is None else step.value for step in curve(record.measures, test_set)
+    ]

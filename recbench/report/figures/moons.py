@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from recbench.benchmarks.layout import grouped
 from recbench.report.figures import style
-from recbench.report.table import grouped
 from recbench.store.files import atomic
 
 # As in the paper, blue is uncertain and yellow is sure.

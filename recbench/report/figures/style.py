@@ -17,9 +17,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from PIL import Image
 
-from recbench.report.glossary import name_of
 from recbench.report.leaderboard import one_line
-from recbench.store.records import Record
+from recbench.store.records import Record, name_of
 
 Style = dict[str, Any]
 

@@ -7,12 +7,11 @@ from itertools import cycle
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
+from recbench.benchmarks.layout import grouped, metrics_of
 from recbench.report.figures import Picture, style
-from recbench.report.glossary import name_of
-from recbench.report.layouts import cutoffs, level, settings
 from recbench.report.leaderboard import data_label
-from recbench.report.table import grouped
-from recbench.store.records import Record, Run
+from recbench.store.records import Record, Run, name_of
+from recbench.store.settings import Setting
 
 LOWEST_RATIO_SHOWN = 0.8
 POINT_MARKERS = "DXPs^v"
@@ -24,6 +23,15 @@ def draw(run: Run) -> Iterator[Picture]:
         yield _against_alpha(run.records, data)
     if timed := [record for record in run.records if record.plot.get("seconds")]:
         yield _against_time(timed, style.line_styles(run.records), data)
+
+
+def cutoffs(records: list[Record]) -> list[int]:
+    return sorted({m.setting["k"] for m in metrics_of(records) if "k" in m.setting})
+
+
+def settings(records: list[Record], metric: str) -> list[Setting]:
+    found = {m.setting for record in records for m in record.measures if m.metric == metric}
+    return sorted(found, key=lambda setting: setting["alpha"])
 
 
 def _against_alpha(records: list[Record], data: str) -> Picture:
@@ -46,7 +54,7 @@ def _against_alpha(records: list[Record], data: str) -> Picture:
         for model, line in styles.items():
             levels = [at for at in units if units[at] and (model, metric, at) in means]
             values = [means[model, metric, at] / units[at] for at in levels]
-            axes.plot(list(map(level, levels)), values, **style.dotted(line))
+            axes.plot([at["alpha"] for at in levels], values, **style.dotted(line))
             peaks += values
         # One weak model would otherwise flatten the differences among the rest.
         if reference and min(peaks, default=1) < LOWEST_RATIO_SHOWN and len(styles) > 2:
@@ -91,6 +99,8 @@ def _against_time(records: list[Record], lines: dict[str, style.Style], data: st
 
 def _followed_metric(record: Record) -> str:
     """A cell's curve follows Recall at its first K."""
+    if "k" in record.plot:
+        return f"recall@{record.plot['k'][0]:.0f}"
     return next((m.metric for m in record.measures if m.metric.startswith("recall@")), "recall")
 
 

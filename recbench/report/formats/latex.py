@@ -32,7 +32,8 @@ def render(boards: Sequence[Leaderboard]) -> str:
     for board in boards:
         lines += ["", *(f"% {one_line(note)}" for note in board.footer)]
         for table in board.tables:
-            caption = " ".join([f"{board.title}.", table.title and f"{table.title}.", *table.notes])
+            titles = f"{board.title}.", table.title and f"{table.title}."
+            caption = " ".join(filter(None, [*titles, table.verdict, *table.notes, *table.key]))
             lines += [
                 r"\begin{table}",
                 r"\centering",

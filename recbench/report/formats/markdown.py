@@ -25,7 +25,8 @@ def render(boards: Sequence[Leaderboard], main_only: bool = False) -> str:
         for table in board.tables:
             if table.main or not main_only:
                 title = f"{table.title}: {board.data}" if table.title else ""
-                blocks += [title and f"## {escape(title)}", _table(table), _bullets(table.notes)]
+                blocks += [title and f"## {escape(title)}", escape(table.verdict), _table(table)]
+                blocks.append(_bullets(table.notes + table.key))
             if not (table.main or main_only):
                 blocks.append(_bullets([f"{c.title}: {c.meaning}" for c in table.columns]))
         blocks += ["## How it was measured", _bullets(board.footer)]

@@ -32,7 +32,7 @@ def _template() -> Template:
 
 def _whisker(table: Table, position: int, entry: Entry) -> tuple[float, ...] | None:
     """Where an entry's interval starts, centres and ends, in percent of its column's range."""
-    if not (entry.kind.ranked and (entry.interval or entry.spread)) or entry.kind.timing:
+    if not (entry.metric.ranked and (entry.interval or entry.shows_spread)):
         return None
     ends = [end for row in table.rows for end in _extent(row.entries[position])]
     least, span = min(ends), max(ends) - min(ends) or 1

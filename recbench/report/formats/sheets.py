@@ -7,16 +7,17 @@ from typing import Any
 
 from recbench.report.leaderboard import Leaderboard
 from recbench.report.table import Entry
+from recbench.store.records import Run
 
 METRICS_HEADER = ("benchmark", "dataset", "model", "method", "setting", "seed", "metric", "value")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def metrics_rows(board: Leaderboard) -> list[tuple]:
-    info = board.run.info
+def metrics_rows(run: Run) -> list[tuple]:
+    about = run.info.benchmark, run.info.data.name
     return [
-        (info.benchmark, info.data.name, r.model, r.method, m.setting, r.seed, m.metric, m.value)
-        for r in board.run.records
+        (*about, r.model, r.method, str(m.setting), r.seed, m.metric, m.value)
+        for r in run.records
         for m in r.measures
     ]
 
@@ -36,15 +37,15 @@ def leaderboard_rows(board: Leaderboard) -> list[dict[str, Any]]:
             about = {"family": row.family, "seeds": row.seeds, "failed seeds": row.failed_seeds}
             details.setdefault(key, about | {"caveat": info.data.caveat})
             for column, entry in zip(table.columns, row.entries, strict=True):
-                values[key][column.name] = entry.mean
-                details[key] |= {f"{column.name} {k}": v for k, v in _details(entry).items()}
+                values[key][column.label] = entry.mean
+                details[key] |= {f"{column.label} {k}": v for k, v in _details(entry).items()}
     rows = [values[key] | details[key] for key in values]
     header = _header([*values.values(), *details.values()])
     return [{name: row.get(name) for name in header} for row in rows]
 
 
 def metrics_csv(boards: Sequence[Leaderboard]) -> str:
-    return _csv([METRICS_HEADER, *(row for board in boards for row in metrics_rows(board))])
+    return csv_text([METRICS_HEADER, *(row for board in boards for row in metrics_rows(board.run))])
 
 
 def leaderboard_csv(boards: Sequence[Leaderboard]) -> str:
@@ -54,7 +55,7 @@ def leaderboard_csv(boards: Sequence[Leaderboard]) -> str:
         for row in leaderboard_rows(board)
     ]
     header = _header(rows)
-    return _csv([header, *([_inert(row.get(name)) for name in header] for row in rows)])
+    return csv_text([header, *([inert(row.get(name)) for name in header] for row in rows)])
 
 
 def _details(entry: Entry) -> dict[str, Any]:
@@ -63,7 +64,7 @@ def _details(entry: Entry) -> dict[str, Any]:
         details["low"], details["high"] = entry.interval
     if entry.spread is not None:
         details["sd"] = entry.spread
-    reasons = dict.fromkeys(m.reason for m in entry.measures if m.value is None)
+    reasons = dict.fromkeys(m.reason for m in entry.measures.values() if m.reason)
     remarks = ["best" if entry.best else "", entry.marks, "; ".join(reasons)]
     if any(remarks):
         details["note"] = " ".join(filter(None, remarks))
@@ -74,12 +75,12 @@ def _header(rows: Iterable[dict[str, Any]]) -> list[str]:
     return list(dict.fromkeys(name for row in rows for name in row))
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
     """Keep a spreadsheet from running text as a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
 
-def _csv(rows: Iterable[Sequence[Any]]) -> str:
+def csv_text(rows: Iterable[Sequence[Any]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows(rows)
     return text.getvalue()

@@ -10,8 +10,9 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from recbench.benchmarks.layout import grouped
 from recbench.report.leaderboard import Leaderboard, one_line
-from recbench.report.table import Entry, Table, grouped
+from recbench.report.table import Entry, Table
 
 GAP = 2
 WIDEST_LABEL = 24
@@ -22,11 +23,14 @@ def show(board: Leaderboard, console: Console) -> None:
     console.print(Text(one_line(board.title), "bold"))
     tables = [table for table in board.tables if table.main]
     for table in tables:
+        console.print(Text(f"\n{one_line(table.verdict)}", "bold"))
         for part in _parts(table, console.width):
             console.print(Text(f"\n{one_line(table.title)}", "bold cyan"))
             console.print(part)
         for note in table.notes:
             console.print(Text(one_line(note), "yellow"))
+        for line in table.key:
+            console.print(Text(one_line(line), "dim"))
     footer = RichTable.grid(padding=(0, 1))
     footer.add_column()
     footer.add_column(overflow="fold")
@@ -66,7 +70,7 @@ def _share_out(table: Table, widths: list[int], room: int) -> list[list[int]]:
     def fits(positions: list[int]) -> bool:
         return sum(widths[at] + GAP for at in positions) <= room
 
-    kinds = ["timing" if column.kind.timing else column.metric for column in table.columns]
+    kinds = ["timing" if column.timing else column.name for column in table.columns]
     runs: list[list[int]] = [[]]
     for alike in grouped(range(len(widths)), kinds.__getitem__).values():
         for block in [alike] if fits(alike) else [[at] for at in alike]:
@@ -80,7 +84,7 @@ def _entry(entry: Entry) -> Text:
     """The value, and under it the interval or spread unless the column is only context."""
     text = Text()
     text.append(entry.text + entry.marks, "bold green" if entry.best else "")
-    if entry.detail and (entry.kind.ranked or len(entry.values) < entry.seeds):
+    if entry.detail and (entry.metric.ranked or len(entry.values) < len(entry.records)):
         # An interval sets its column's width, so it is written as tightly as it can be read.
         detail = LEADING_ZERO.sub("", entry.detail) if entry.interval else entry.detail
         text.append("\n" + detail.replace(", ", ",").replace(" (", "\n("), "dim")

@@ -22,9 +22,9 @@ from distributed import Client, KilledWorker
 
 from recbench import progress
 from recbench.errors import RecbenchError
+from recbench.runs.cells import Result, describe
 from recbench.runs.cluster import worker
 from recbench.runs.cluster.worker import CacheKey, Machine, Order
-from recbench.runs.execute import Result, describe
 from recbench.runs.plan import Job
 from recbench.runs.provenance import hardware
 from recbench.runtime import Runtime
@@ -52,7 +52,7 @@ class Dispatcher:
         for job in jobs:
             groups[job.data.folder, job.benchmark.group(job.cell)].append(job)
         self.waiting = deque(groups.values())
-        self.finished: queue.Queue[Result | Exception] = queue.Queue()
+        self.finished: queue.Queue[tuple[Job, Result] | Exception] = queue.Queue()
         self.over = False
         self.alive: set[str] = set()
         self.served: set[str] = set()
@@ -61,7 +61,7 @@ class Dispatcher:
         self.changed = threading.Condition()
         self.sending: dict[tuple, threading.Lock] = defaultdict(threading.Lock)
 
-    def results(self) -> Iterator[Result]:
+    def results(self) -> Iterator[tuple[Job, Result]]:
         left, staffed_at = self.total, time.monotonic()
         try:
             while left:
@@ -150,7 +150,7 @@ class Dispatcher:
         while group:
             job = group[0]
             try:
-                self.finished.put(self._call(address, worker.run, self._order(job, data)))
+                self.finished.put((job, self._call(address, worker.run, self._order(job, data))))
             except _Interrupted:
                 self._note_death(group)
                 raise
@@ -161,7 +161,7 @@ class Dispatcher:
         self.deaths[job.key] += 1
         if self.deaths[job.key] == DEATHS_ALLOWED:
             error = f"it ended {DEATHS_ALLOWED} workers, perhaps for lack of memory. Use fewer."
-            self.finished.put((Record(key=job.key, **asdict(job.cell), error=error), None))
+            self.finished.put((job, Result(Record(key=job.key, **asdict(job.cell), error=error))))
             group.popleft()
         elif not self.over:
             progress.notice(f"A worker died during {describe(job.cell)}. The cell will run again.")

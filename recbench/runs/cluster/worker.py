@@ -13,7 +13,7 @@ from distributed import get_worker
 
 from recbench.benchmarks.base import Benchmark, Cell, Data
 from recbench.plugins import load_files
-from recbench.runs.execute import Result, run_job
+from recbench.runs.cells import Result, run_job
 from recbench.runs.plan import Job
 from recbench.runs.provenance import hardware
 from recbench.runtime import Runtime
@@ -99,12 +99,13 @@ def run(order: Order) -> Result:
         load_files([_stored_plugin(*plugin) for plugin in order.plugins])
         benchmark = order.benchmark.checked(order.benchmark.name, order.options)
         data = _open(order.data_type, cache.root().joinpath(*order.data))
-        record, rows = run_job(Job(order.key, order.cell, benchmark, data, order.runtime))
+        result = run_job(Job(order.key, order.cell, benchmark, data, order.runtime))
+    record = result.record
     here = hardware(Runtime() if record.error else order.runtime)
     processor = here.get("gpu", here["cpu"])
     if processor != order.client_processor:
         record.notes.append(f"Run on a worker's {processor}.")
-    return record, rows
+    return result
 
 
 def _stored_plugin(name: str, source: bytes) -> Path:

@@ -1,6 +1,6 @@
 import torch
 
-from recbench.evaluation.metrics.clicks import auc
+from recbench.evaluation.roc import auc
 from recbench.models.click.dcnv2 import Cross
 from recbench.models.click.neural.examples import seeded
 from recbench.testing.clicks import BackboneContract, demo_rows

@@ -6,7 +6,7 @@ from recbench.data.clicks.encoder import Encoder, Rows
 from recbench.data.clicks.load import load_clicks
 from recbench.data.spec import DataSpec
 from recbench.errors import DivergedError
-from recbench.evaluation.metrics.clicks import auc
+from recbench.evaluation.roc import auc
 from recbench.models.click.backbone import Recipe
 from recbench.models.click.deepfm import DeepFM
 from recbench.models.click.neural import trainer as training

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from recbench.errors import RecbenchError
-from recbench.evaluation.metrics.ranking import NO_ITEM
+from recbench.evaluation.predictions import NO_ITEM
 from recbench.kernels.selection import keep_best, keep_best_plainly
 from recbench.models.ranking.base import Recommender
 from recbench.models.ranking.top_k import top_k

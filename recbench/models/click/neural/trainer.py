@@ -11,7 +11,8 @@ from torch.nn.utils import parametrize
 from recbench import progress
 from recbench.data.clicks.encoder import Rows
 from recbench.errors import DivergedError
-from recbench.evaluation.metrics.clicks import auc, log_loss
+from recbench.evaluation.probabilities import log_loss
+from recbench.evaluation.roc import auc
 from recbench.models.click.base import History, Recipe
 from recbench.models.click.neural import by_hand
 from recbench.models.click.neural.by_autograd import ByAutograd, autocast

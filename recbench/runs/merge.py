@@ -1,69 +1,33 @@
-"""Finding stored runs, and joining those that may be ranked together."""
+"""Joining stored runs that may be ranked together."""
 
 import json
 import math
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
-from recbench.errors import RecbenchError
-from recbench.report.glossary import describe
+from recbench.benchmarks.layout import grouped
+from recbench.evaluation.marks import Test
+from recbench.evaluation.metrics.base import metric_of
 from recbench.report.leaderboard import Leaderboard, leaderboard
-from recbench.report.table import grouped
+from recbench.runs.stored import Stored, task_of
 from recbench.store.records import Record, Run
-from recbench.store.run_folder import RunFolder
-
-# These choose rows, columns or hardware. Every other option changes the task itself.
-FREE_OPTIONS = {
-    *("methods", "backbone", "models", "seeds", "holdout", "coverage", "alpha", "k"),
-    *("data", "device", "threads"),
-}
-DEEPEST_RUN = 3
-
-Stored = tuple[Path, Run]
 
 
-def read_runs(folders: Sequence[Path]) -> list[Stored]:
-    """The runs in these folders, or in the folders within them."""
-    found: dict[Path, Path] = {}
-    for folder in folders:
-        if not folder.is_dir():
-            raise RecbenchError(f"{folder} is not a folder. Name the --out folder of a run.")
-        for path in _run_folders(folder, DEEPEST_RUN) or [folder]:
-            found.setdefault(path.resolve(), path)
-    return [(path, RunFolder(path).read()) for path in found.values()]
-
-
-def task_of(run: Run) -> str:
-    """Equal for runs whose numbers can be compared: same benchmark, data, split and protocol."""
-    info = run.info
-    protocol = {name: value for name, value in info.options.items() if name not in FREE_OPTIONS}
-    task = info.benchmark, info.data.fingerprint, protocol
-    return json.dumps(task, sort_keys=True)
-
-
-def merged_boards(stored: Sequence[Stored]) -> list[Leaderboard]:
+def merged_boards(stored: Sequence[Stored], test: Test = "paired") -> list[Leaderboard]:
     """A leaderboard for each task. Runs that disagree on a cell are kept apart too."""
     groups: list[list[Stored]] = []
-    for path, run in stored:
-        home = next((g for g in groups if all(_compatible(run, other) for _, other in g)), None)
+    for each in stored:
+        home = next((g for g in groups if all(_compatible(each.run, s.run) for s in g)), None)
         if home is None:
             groups.append(home := [])
-        home.append((path, run))
+        home.append(each)
     runs = [_merged([run for _, run in group]) for group in groups]
     names = [(run.info.benchmark, run.info.data.name) for run in runs]
     repeats = Counter(names)
     return [
-        leaderboard(run, ", ".join(str(path) for path, _ in group) if repeats[name] > 1 else "")
+        leaderboard(run, ", ".join(str(s.path) for s in group) if repeats[name] > 1 else "", test)
         for run, group, name in zip(runs, groups, names, strict=True)
     ]
-
-
-def _run_folders(folder: Path, depth: int) -> list[Path]:
-    if (folder / "run.json").exists() or (folder / ".lock").exists():  # finished, or only begun
-        return [folder]
-    inner = sorted(path for path in folder.iterdir() if path.is_dir()) if depth else []
-    return [run for path in inner for run in _run_folders(path, depth - 1)]
 
 
 def _cell(record: Record) -> tuple:
@@ -71,18 +35,29 @@ def _cell(record: Record) -> tuple:
 
 
 def _compatible(first: Run, second: Run) -> bool:
-    if task_of(first) != task_of(second):
+    if task_of(first) != task_of(second) or not _same_data(first, second):
         return False
     ours, theirs = (
         {
             (_cell(record), m.metric, m.setting): math.inf if m.value is None else m.value
             for record in run.records
             for m in record.measures
-            if not describe(m.metric).timing
+            if not metric_of(m).timing
         }
         for run in (first, second)
     )
     return all(math.isclose(ours[key], theirs[key]) for key in ours.keys() & theirs.keys())
+
+
+def _same_data(first: Run, second: Run) -> bool:
+    """Outside lists have no data but their truth, so they join any run that shares it."""
+    if first.info.data.fingerprint == second.info.data.fingerprint:
+        return True
+    truths = [
+        {record.truth for record in run.records if record.measures} for run in (first, second)
+    ]
+    has_lists = any("truth" in run.info.options for run in (first, second))
+    return has_lists and truths[0] == truths[1] and all(truths[0])
 
 
 def _merged(runs: list[Run]) -> Run:
@@ -105,5 +80,5 @@ def _joined(copies: list[Record], keep_timings: bool) -> Record:
     """One record of a cell that several runs hold, perhaps at different coverages or levels."""
     record = next((copy for copy in copies if not copy.error), copies[0])
     measures = grouped((m for copy in copies for m in copy.measures), lambda m: m[:2])
-    kept = [m for m, *_ in measures.values() if keep_timings or not describe(m.metric).timing]
+    kept = [m for m, *_ in measures.values() if keep_timings or not metric_of(m).timing]
     return record.model_copy(update={"measures": kept})

@@ -1,0 +1,80 @@
+"""Training a recommender against the clock, and ranking for held-out users."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recbench import progress
+from recbench.data.interactions.split_log import HeldOut
+from recbench.evaluation.metrics.ranking import recall_at
+from recbench.models.ranking.base import Recommender, State
+from recbench.models.ranking.top_k import top_k
+from recbench.runtime import Runtime
+from recbench.store.records import Measure, measure
+
+CHECKPOINTS = 10
+MOST_CHECKPOINT_USERS = 2_000
+
+
+class Trained(NamedTuple):
+    state: State
+    epoch_seconds: list[float]
+
+
+def timed_fit(
+    model: Recommender,
+    matrix: csr_array,
+    seed: int,
+    runtime: Runtime,
+    on_checkpoint: Callable[[Trained], None] | None = None,
+) -> Trained:
+    """The clock stands still during checkpoints, which are closest where quality moves fastest."""
+    checkpoints = np.geomspace(1, model.epoch_count, CHECKPOINTS).round()
+    model.warm_up(runtime)
+    epochs, seconds = model.fit_by_epoch(matrix, seed, runtime), []
+    for epoch in progress.track(range(1, model.epoch_count + 1), "Epochs", model.epoch_count):
+        started = runtime.clock()
+        snapshot = next(epochs)
+        seconds.append(runtime.clock() - started)
+        if on_checkpoint and epoch in checkpoints:
+            on_checkpoint(Trained(snapshot(), seconds))
+    return Trained(snapshot(), seconds)
+
+
+def ranked_lists(model: Recommender, state: State, histories: csr_array, k: int) -> np.ndarray:
+    blocks = []
+    with progress.task("Ranking", histories.shape[0]) as advance:
+        for lists in top_k(model, state, histories, k):
+            blocks.append(lists.items.astype(np.int32))
+            advance(len(lists.items))
+    return np.concatenate(blocks)
+
+
+class Convergence:
+    """Mean Recall on validation users against the seconds trained so far."""
+
+    def __init__(self, model: Recommender, users: HeldOut, k: int) -> None:
+        sample = np.random.default_rng(0).permutation(len(users.users))[:MOST_CHECKPOINT_USERS]
+        self.model, self.users, self.k = model, users.take(sample), k
+        self.points: dict[str, list[float]] = {"k": [k]}
+
+    def add(self, trained: Trained) -> None:
+        lists = ranked_lists(self.model, trained.state, self.users.histories, self.k)
+        point = {
+            "seconds": sum(trained.epoch_seconds),
+            "epoch": len(trained.epoch_seconds),
+            "recall": float(recall_at(self.k, lists, self.users.targets).mean()),
+        }
+        for name, value in (point | self.model.diagnostics(trained.state)).items():
+            self.points.setdefault(name, []).append(value)
+
+
+def timings(model: Recommender, seconds: list[float]) -> list[Measure]:
+    has_epochs = type(model).fit_by_epoch is not Recommender.fit_by_epoch
+    per_epoch = float(np.median(seconds)) if has_epochs else np.nan
+    return [
+        measure("seconds_per_epoch", per_epoch, "it is fitted in one step"),
+        measure("train_seconds", sum(seconds)),
+    ]

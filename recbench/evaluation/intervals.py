@@ -1,0 +1,171 @@
+"""Intervals and paired tests that cover both the test sample and the seeds."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from recbench.evaluation.units import unpacked
+from recbench.store.records import Measure
+
+LEVEL = 0.05
+Z_95 = statistics.NormalDist().inv_cdf(1 - LEVEL / 2)
+ROUNDING = 1e-9
+"""Values that differ by less than this share of their size are the same."""
+
+
+class Variance(NamedTuple):
+    """Of a mean, with the degrees of freedom that it was estimated on."""
+
+    size: float = 0.0
+    freedom: float = math.inf
+
+    @classmethod
+    def of_parts(cls, parts: np.ndarray) -> Self:
+        """When a few groups hold most of the variance, it is known as if from that few."""
+        squares = parts**2
+        total = float(squares.sum())
+        if not total:
+            return cls()
+        most = max(int(np.count_nonzero(squares)) - 1, 1)
+        unevenness = float(((squares / total) ** 2).sum()) - 1 / len(parts)
+        return cls(total, min(most, 2 / unevenness) if unevenness > 0 else most)
+
+    @classmethod
+    def of_seeds(cls, values: Sequence[float]) -> Self:
+        if len(values) < 2:
+            return cls()
+        return cls(float(np.var(values, ddof=1)) / len(values), len(values) - 1)
+
+    def plus(self, other: "Variance") -> "Variance":
+        """Of an independent source, with Satterthwaite's degrees of freedom."""
+        total = self.size + other.size
+        inverse = sum((part.size / total) ** 2 / part.freedom for part in (self, other) if total)
+        return Variance(total, 1 / inverse if inverse else math.inf)
+
+    def half_width(self, level: float) -> float:
+        return float(-stdtrit(self.freedom, level / 2)) * math.sqrt(self.size)
+
+    def p_value(self, value: float) -> float:
+        if not self.size:
+            return float(value == 0)
+        return float(2 * stdtr(self.freedom, -abs(value) / math.sqrt(self.size)))
+
+
+class Noisy(NamedTuple):
+    """A value, or a difference, with its two sources of noise.
+
+    The variances add. But a few seeds can agree by luck and so hide behind the test sample's many
+    degrees of freedom, so the value must also stand out from the seeds alone.
+    """
+
+    value: float
+    sampling: Variance
+    seeds: Variance
+
+    def half_width(self, level: float = LEVEL) -> float:
+        return max(self.sampling.plus(self.seeds).half_width(level), self.seeds.half_width(level))
+
+    def interval(self, level: float = LEVEL) -> tuple[float, float]:
+        return self.value - self.half_width(level), self.value + self.half_width(level)
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided, against a true value of 0."""
+        both = self.sampling.plus(self.seeds)
+        return max(both.p_value(self.value), self.seeds.p_value(self.value))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """One metric of one system, over its seeds."""
+
+    values: Mapping[int, float]
+    """By seed."""
+    sampling: Variance | None = None
+    """None where the test sample is too small to tell, or its noise was not recorded."""
+    parts: np.ndarray | None = None
+    """Of the mean over seeds."""
+    sample: str = ""
+    """Estimates with the same sample can be paired."""
+
+    @classmethod
+    def of_parts(cls, value: float, parts: np.ndarray, sample: str = "") -> Self:
+        return cls({0: value}, Variance.of_parts(parts), parts, sample)
+
+    @classmethod
+    def of(cls, measures: Mapping[int, Measure], samples: Sequence[str] = ("",)) -> Self:
+        """From each seed's measure, all of which have a value."""
+        values = {seed: m.value for seed, m in measures.items() if m.value is not None}
+        if all(m.parts for m in measures.values()):
+            each = [unpacked(m.parts) for m in measures.values()]
+            if len(set(samples)) == 1:
+                parts = np.mean(each, axis=0)
+                return cls(values, Variance.of_parts(parts), parts, samples[0])
+            # Seeds on different rows: whether their noise averages out is unknown.
+            return cls(values, max(map(Variance.of_parts, each)))
+        ends = [(m.low, m.high) for m in measures.values()]
+        widths = [high - low for low, high in ends if low is not None and high is not None]
+        return cls(values, Variance((max(widths) / (2 * Z_95)) ** 2) if widths else None)
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.values.values())
+
+    @property
+    def seeds(self) -> Variance:
+        return Variance.of_seeds(list(self.values.values()))
+
+    def noisy(self) -> Noisy | None:
+        return None if self.sampling is None else Noisy(self.mean, self.sampling, self.seeds)
+
+    def over_seeds_alone(self) -> "Estimate":
+        return replace(self, sampling=Variance(), parts=None)
+
+    def pairs_with(self, other: "Estimate") -> bool:
+        return self.parts is not None and other.parts is not None and self.sample == other.sample
+
+
+def difference(first: Estimate, second: Estimate, seeds: Variance | None = None) -> Noisy | None:
+    """First minus second: paired where both rest on one sample, or else as if independent.
+
+    Seeds are paired by their numbers, as methods that share a seed may share its network.
+    """
+    if first.sampling is None or second.sampling is None:
+        return None
+    sampling = first.sampling.plus(second.sampling)
+    if first.pairs_with(second):
+        assert first.parts is not None and second.parts is not None
+        sampling = Variance.of_parts(first.parts - second.parts)
+    if seeds is None and first.values.keys() == second.values.keys():
+        seeds = Variance.of_seeds([v - second.values[seed] for seed, v in first.values.items()])
+    gap = (
+        0.0 if math.isclose(first.mean, second.mean, rel_tol=ROUNDING) else first.mean - second.mean
+    )
+    return Noisy(gap, sampling, first.seeds.plus(second.seeds) if seeds is None else seeds)
+
+
+def pooled_seeds(first: Estimate, second: Estimate) -> Variance:
+    """Of the difference between two runs of what should be one system, with one spread."""
+    sides = [list(side.values.values()) for side in (first, second)]
+    freedom = sum(len(values) - 1 for values in sides)
+    if not freedom:
+        return Variance()
+    spread = sum(len(values) * float(np.var(values)) for values in sides) / freedom
+    return Variance(spread * sum(1 / len(values) for values in sides), freedom)
+
+
+def holm(p_values: Sequence[float], family: int = 0) -> list[float]:
+    """Adjusted so that the chance of any false finding is at most the level.
+
+    `family` is larger where these tests were picked from more after a look at the data.
+    """
+    order = np.argsort(p_values, kind="stable")
+    left = max(family, len(order)) - np.arange(len(order))
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(left * np.asarray(p_values, float)[order])
+    return adjusted.clip(max=1).tolist()

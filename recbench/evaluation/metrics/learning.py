@@ -1,0 +1,46 @@
+"""Summaries of a learning curve. Each is taken on warm and on cold items, as its variant."""
+
+from recbench.evaluation.metrics.base import BPS, COUNT, LOWER, Metric, Share
+
+NOT_REACHED = "not reached"
+
+
+class StartAuc(Share):
+    name, heading, explanation, ranked = "start_auc", "Start AUC", "AUC at step 0.", False
+
+
+class FinalAuc(Share):
+    name, heading, explanation = "final_auc", "Final AUC", "AUC after the last step."
+
+
+class Gain(Metric):
+    name, heading, format = "gain_bps", "Gain", BPS
+    explanation = "Final AUC minus the method's own start, in basis points."
+
+
+class CurveArea(Share):
+    name, heading = "curve_area", "Area"
+    explanation = "Area under the learning curve per label: its mean AUC."
+
+
+class LabelsNeeded(Metric):
+    """These move a whole step at a time, so they get neither intervals nor marks."""
+
+    format, better, ranked = COUNT, LOWER, False
+
+
+class LabelsToCeiling(LabelsNeeded):
+    name, heading = "labels_to_ceiling95", "To 95% of ceiling"
+    explanation = "Labels acquired until AUC is 95% of the ceiling's."
+
+
+class LabelsToGap(LabelsNeeded):
+    name, heading = "labels_to_gap95", "To 95% of gap"
+    explanation = (
+        "Labels acquired until 95% of the gap from the method's start to the ceiling is closed."
+    )
+
+
+class LabelsToRandom(LabelsNeeded):
+    name, heading = "labels_to_random", "To match random"
+    explanation = "Labels acquired until AUC reaches random's final AUC."

@@ -1,0 +1,113 @@
+"""What a system said, and apart from it the truth that it is judged by."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recbench.evaluation.units import Units
+from recbench.store.files import array_digest, digest
+
+NO_ITEM = -1
+"""Fills the places of a ranked list that hold nothing."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A line for each row or user, in the order of the truth."""
+
+    table: pa.Table
+
+    @classmethod
+    def of_clicks(cls, rows: np.ndarray, probability: np.ndarray, uncertainty: np.ndarray) -> Self:
+        columns = {"probability": probability, "uncertainty": uncertainty}
+        return cls(pa.table({"row": rows.astype(np.int64), **columns}))
+
+    @classmethod
+    def of_lists(cls, users: pa.Array, lists: np.ndarray) -> Self:
+        """`lists` holds item numbers, best first."""
+        items = pa.FixedSizeListArray.from_arrays(lists.astype(np.int32).ravel(), lists.shape[1])
+        return cls(pa.table({"user": users, "items": items}))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, column: str) -> np.ndarray:
+        return self.table[column].to_numpy()
+
+    def get(self, column: str) -> np.ndarray | None:
+        return self[column] if column in self.table.column_names else None
+
+    @property
+    def lists(self) -> np.ndarray:
+        return self.table["items"].combine_chunks().flatten().to_numpy().reshape(len(self), -1)
+
+    def labelled(self, labels: np.ndarray) -> pa.Table:
+        """As rows/ holds them."""
+        outputs = self.table.drop_columns([n for n in ("label",) if n in self.table.column_names])
+        return outputs.add_column(1, "label", pa.array(labels.astype(np.int32)))
+
+    def take(self, positions: np.ndarray) -> "Predictions":
+        return Predictions(self.table.take(positions))
+
+    def in_row_order(self) -> "Predictions":
+        rows = self["row"]
+        return self if (rows[1:] >= rows[:-1]).all() else self.take(np.argsort(rows, kind="stable"))
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Of rows that have one of two labels: click or none, or OOD or not."""
+
+    labels: np.ndarray
+    users: np.ndarray | None = None
+    """Codes from 0, or -1 where a row has no user."""
+    weights: np.ndarray | None = None
+
+    @classmethod
+    def stored_with(cls, predictions: Predictions, labels: str) -> Self:
+        """From the columns that lie beside the predictions in rows/."""
+        users = None
+        if "user" in predictions.table.column_names:
+            users = user_codes(predictions.table["user"].combine_chunks())
+        return cls(predictions[labels].astype(np.uint8), users, predictions.get("weight"))
+
+    def take(self, rows: np.ndarray) -> "Truth":
+        users, weights = (None if v is None else v[rows] for v in (self.users, self.weights))
+        return Truth(self.labels[rows], users, weights)
+
+    @property
+    def rate(self) -> float:
+        return float(np.average(self.labels, weights=self.weights))
+
+    @cached_property
+    def units(self) -> Units:
+        if self.users is None:
+            return Units.each_apart(len(self.labels))
+        return Units.of_users(self.users)
+
+    @cached_property
+    def key(self) -> str:
+        weights = "" if self.weights is None else array_digest(self.weights.astype(float))
+        return digest(array_digest(np.packbits(self.labels != 0)), len(self.labels), weights)
+
+    @cached_property
+    def sample(self) -> str:
+        """With users, the order of the rows is no part of it."""
+        totals = [self.units.totals(values) for values in (None, self.labels, self.weights)]
+        return digest([array_digest(total.astype(np.float32)) for total in totals])
+
+    def sizes(self, positives: str = "clicks") -> dict[str, int]:
+        sizes = {"rows": len(self.labels), positives: int(np.count_nonzero(self.labels))}
+        return sizes if self.users is None else sizes | {"users": self.units.count}
+
+
+def user_codes(ids: pa.Array) -> np.ndarray:
+    """Each row's user by the rank of their id, which no order of the rows changes. Empty is -1."""
+    encoded = pc.dictionary_encode(ids)
+    ranks = pc.rank(encoded.dictionary).to_numpy().astype(np.int32) - 1
+    ranks[np.asarray(pc.equal(encoded.dictionary, ""))] = -1
+    return ranks[encoded.indices.to_numpy()]

@@ -1,0 +1,106 @@
+"""Rows sorted by a score once, and the curve that they make under any weights."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from recbench.evaluation.predictions import Truth
+from recbench.evaluation.units import Units
+
+
+class Ranking:
+    """Every array here, and every array of weights, runs from the highest score down."""
+
+    def __init__(self, truth: Truth, scores: np.ndarray) -> None:
+        self.truth, self.order = truth, np.argsort(scores)[::-1]
+        self.scores, self.is_positive = scores[self.order], truth.labels[self.order] != 0
+        self.weights = np.ones(len(scores)) if truth.weights is None else truth.weights[self.order]
+        is_last = np.append(self.scores[1:] != self.scores[:-1], len(scores) > 0)
+        self.tie_ends = None if is_last.all() else np.flatnonzero(is_last)
+
+    @cached_property
+    def units(self) -> Units:
+        return self.truth.units.reordered(self.order)
+
+    @cached_property
+    def rarer_class(self) -> int:
+        """How many rows the smaller class has, or as many as would carry its weights evenly."""
+        if self.truth.weights is None:
+            positives = int(np.count_nonzero(self.is_positive))
+            return min(positives, len(self.scores) - positives)
+        sides = self.weights[self.is_positive], self.weights[~self.is_positive]
+        return min(round(side.sum() ** 2 / (side @ side)) if side.any() else 0 for side in sides)
+
+    def curve(self, weights: np.ndarray | None = None) -> "Curve":
+        return self._whole if weights is None or weights is self.weights else Curve(self, weights)
+
+    @cached_property
+    def _whole(self) -> "Curve":
+        return Curve(self, self.weights)
+
+    def by_row(self, if_positive: np.ndarray, if_negative: np.ndarray) -> np.ndarray:
+        """From a value for each threshold and class to one for each row."""
+        if self.tie_ends is not None:
+            sizes = np.diff(self.tie_ends, prepend=-1)
+            if_positive, if_negative = if_positive.repeat(sizes), if_negative.repeat(sizes)
+        return np.where(self.is_positive, if_positive, if_negative)
+
+
+class Curve:
+    """True and false positives at each distinct threshold, from the highest down."""
+
+    def __init__(self, ranking: Ranking, weights: np.ndarray) -> None:
+        self._ranking, ends = ranking, ranking.tie_ends
+        self.true, self.false = np.zeros((2, 1 + len(weights if ends is None else ends)))
+        hits = weights * ranking.is_positive
+        for sums, values in ((self.true, hits), (self.false, weights - hits)):
+            sums[1:] = np.cumsum(values)[slice(None) if ends is None else ends]
+        self.positives, self.negatives = float(self.true[-1]), float(self.false[-1])
+        self.has_both_classes = self.positives > 0 and self.negatives > 0
+
+    @cached_property
+    def auc(self) -> float:
+        if not self.has_both_classes:
+            return math.nan
+        area = np.diff(self.false) @ (self.true[1:] + self.true[:-1]) / 2
+        return float(area / (self.positives * self.negatives))
+
+    def auc_slopes(self) -> np.ndarray:
+        """DeLong's: the share of the other class that a row is ordered rightly against."""
+        below = 1 - (self.false[1:] + self.false[:-1]) / (2 * self.negatives)
+        above = (self.true[1:] + self.true[:-1]) / (2 * self.positives)
+        return self._ranking.by_row(
+            (below - self.auc) / self.positives, (above - self.auc) / self.negatives
+        )
+
+    @cached_property
+    def average_precision(self) -> float:
+        if not self.has_both_classes:
+            return math.nan
+        return float(np.diff(self.true) @ (self.true[1:] / self._flagged()) / self.positives)
+
+    def average_precision_slopes(self) -> np.ndarray:
+        """A row moves the precision at its own threshold and at all lower ones."""
+        flagged = self._flagged()
+        precision, gained = self.true[1:] / flagged, np.diff(self.true) / flagged
+        as_miss, as_any = (np.cumsum(v[::-1])[::-1] for v in (gained * precision, gained))
+        as_hit = precision + as_any - as_miss - self.average_precision
+        return self._ranking.by_row(as_hit, -as_miss) / self.positives
+
+    def threshold_at(self, recall: float) -> int:
+        """The place in `true` and `false` of the highest threshold that reaches this recall."""
+        return int(np.searchsorted(self.true / self.positives, recall))
+
+    def false_positive_rate(self, recall: float) -> float:
+        if not self.has_both_classes:
+            return math.nan
+        return float(self.false[self.threshold_at(recall)] / self.negatives)
+
+    def _flagged(self) -> np.ndarray:
+        flagged = self.true[1:] + self.false[1:]
+        return np.where(flagged > 0, flagged, np.inf)
+
+
+def auc(labels: np.ndarray, scores: np.ndarray) -> float:
+    return Ranking(Truth(labels), scores).curve().auc

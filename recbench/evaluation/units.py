@@ -1,0 +1,74 @@
+"""What is resampled: rows, or users where they are known, dealt into a fixed number of groups.
+
+A metric's *parts* say how much each group moves its value. The sum of their squares is the value's
+variance over test samples. Two systems on the same truth have the same groups, so subtracting their
+parts pairs them, long after the rows themselves have gone.
+"""
+
+import base64
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+GROUPS = 255
+"""One less than a power of two, for `resampled_parts`. A standard error is then good to 4%."""
+FEWEST_UNITS = 30
+
+
+@dataclass(frozen=True)
+class Units:
+    groups: np.ndarray
+    """The group of each row."""
+    count: int
+    noun: str
+
+    @classmethod
+    def each_apart(cls, count: int, noun: str = "rows") -> Self:
+        return cls(np.random.default_rng(0).permutation(count) % GROUPS, count, noun)
+
+    @classmethod
+    def of_users(cls, users: np.ndarray) -> Self:
+        """From each row's user, as a code from 0. A row with -1 has none, and stands alone."""
+        is_known = users >= 0
+        numbers = np.cumsum(np.bincount(users[is_known], minlength=1) > 0) - 1
+        known, alone = int(numbers[-1]) + 1, int(np.count_nonzero(~is_known))
+        owners = numbers[users]
+        owners[~is_known] = known + np.arange(alone)
+        return cls(cls.each_apart(known + alone).groups[owners], known + alone, "users")
+
+    def reordered(self, order: np.ndarray) -> "Units":
+        return Units(self.groups[order], self.count, self.noun)
+
+    def totals(self, values: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(self.groups, values, GROUPS)
+
+    def too_few(self) -> str:
+        if self.count >= FEWEST_UNITS:
+            return ""
+        return f"it takes {FEWEST_UNITS} {self.noun}, and there are {self.count}"
+
+    def parts(self, influence: np.ndarray) -> np.ndarray:
+        """From each row's influence: how far the value moves as the row's weight is doubled."""
+        filled = min(self.count, GROUPS)
+        return self.totals(influence) * np.sqrt(filled / max(filled - 1, 1))
+
+    def resampled_parts(self, value_of: Callable[[np.ndarray], float]) -> np.ndarray:
+        """The twin of `parts`, for any function of row weights: a double-or-nothing bootstrap.
+
+        The resamples are the rows of a Hadamard matrix. Its columns are orthogonal, so each group's
+        effect can be read off, and the parts' squares add up to the bootstrap's variance.
+        """
+        numbers = np.arange(GROUPS + 1)
+        signs = (-1.0) ** np.bitwise_count(numbers[:, None] & numbers[1:])
+        values = np.array([value_of((1 + row)[self.groups]) for row in signs])
+        return signs.T @ values / len(values)
+
+
+def packed(parts: np.ndarray) -> str:
+    return base64.b64encode(parts.astype("<f4").tobytes()).decode()
+
+
+def unpacked(text: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), "<f4").astype(float)

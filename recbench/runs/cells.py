@@ -1,0 +1,94 @@
+"""One cell's two steps: predict, then evaluate."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from recbench.benchmarks.base import Cell
+from recbench.errors import RecbenchError, show_traceback
+from recbench.evaluation.metrics.base import metric_of
+from recbench.evaluation.predictions import Predictions
+from recbench.runs.plan import Job
+from recbench.store.records import Record
+
+CELL_COLUMNS = ("model", "method", "seed")
+
+
+@dataclass
+class Result:
+    record: Record
+    rows: pa.Table | None = None
+    predictions: pa.Table | None = None
+    """None once evaluated, if the rows hold them."""
+
+
+def predict(job: Job) -> Result:
+    result = Result(Record(key=job.key, **asdict(job.cell)))
+    with _failing_alone(result), job.runtime.applied():
+        outcome = job.benchmark.predict(job.cell, job.data, job.runtime)
+        seen = {name: value for name, value in vars(outcome).items() if name != "predictions"}
+        result.record = Record(key=job.key, **asdict(job.cell), **seen)
+        result.predictions = None if outcome.predictions is None else outcome.predictions.table
+    return result
+
+
+def evaluate(job: Job, predicted: Result) -> Result:
+    """`predicted` is fresh from `predict`, or was stored after another evaluation."""
+    if predicted.predictions is None:
+        return predicted
+    record, table, result = predicted.record, predicted.predictions, replace(predicted)
+    with _failing_alone(result):
+        found = job.benchmark.evaluate(job.cell, Predictions(unlabelled(table)), job.data)
+        seen = [m for m in record.measures if not record.evaluation or metric_of(m).timing]
+        result.record = record.model_copy(
+            update={
+                "measures": found.measures + seen,
+                "plot": record.plot | found.plot,
+                "evaluation": job.evaluation,
+                "truth": found.truth,
+                "sample": found.sample,
+                "sizes": found.sizes,
+            }
+        )
+        result.rows = _labelled(found.rows, job.cell)
+        result.predictions = None if job.benchmark.rows_are_predictions else table
+    return result
+
+
+def run_job(job: Job) -> Result:
+    return evaluate(job, predict(job))
+
+
+def describe(cell: Cell) -> str:
+    task = "" if cell.task == "score" else cell.task
+    return ", ".join(filter(None, (task, cell.part, cell.model, cell.method, f"seed {cell.seed}")))
+
+
+def unlabelled(rows: pa.Table) -> pa.Table:
+    return rows.drop_columns([name for name in CELL_COLUMNS if name in rows.column_names])
+
+
+@contextmanager
+def _failing_alone(result: Result) -> Iterator[None]:
+    """A failure becomes the cell's record, so that the other cells can finish."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        show_traceback()
+        named = result.record.model_dump(include={"key", *Cell.__dataclass_fields__})
+        kind = "" if isinstance(error, RecbenchError) else f"{type(error).__name__}: "
+        result.record = Record(**named, error=f"{kind}{error}")
+        result.rows = result.predictions = None
+
+
+def _labelled(rows: pa.Table, cell: Cell) -> pa.Table:
+    names = {"model": cell.model, **({"method": cell.method} if cell.method else {})}
+    columns = {column: pa.repeat(text, len(rows)) for column, text in names.items()}
+    columns["seed"] = pa.array(np.full(len(rows), cell.seed, np.int32))
+    return pa.table(columns | dict(zip(rows.column_names, rows.columns, strict=True)))
