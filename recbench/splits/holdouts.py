@@ -12,7 +12,6 @@ from recbench.data.clicks.table import PADDING, ClickTable, rows_where
 from recbench.errors import RecbenchError
 from recbench.splits.base import Splitter
 from recbench.splits.rows import SPLIT_SEED, train_and_valid
-from recbench.splits.warm_cold import ActiveSplit, WarmCold
 
 NAMED_VALUES = 5
 
@@ -135,14 +134,6 @@ class Holdout(Splitter[ClickTable, OodSplit]):
         more = f" and {len(held) - len(names):,} more" if len(held) > len(names) else ""
         is_held = np.asarray(np.isin(codes, held).any(axis=1))
         return is_held, f"{field.name} {', '.join(names)}{more}"
-
-
-def ood_split(table: ClickTable, holdout: Holdout) -> OodSplit:
-    return holdout.split(table)
-
-
-def active_split(table: ClickTable, warm_above: int | None) -> ActiveSplit:
-    return WarmCold(warm_above=warm_above).split(table)
 
 
 def _random_items(items: np.ndarray, rows_wanted: int, rng: np.random.Generator) -> np.ndarray:

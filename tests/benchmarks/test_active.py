@@ -5,7 +5,7 @@ import pytest
 from recbench.benchmarks.learner import Learner
 from recbench.data.clicks.load import load_clicks
 from recbench.data.spec import DataSpec
-from recbench.splits.holdouts import active_split
+from recbench.splits.warm_cold import WarmCold
 from recbench.store.run_folder import RunFolder
 
 
@@ -18,7 +18,7 @@ def run(cli, own, log, tiny, no_figures):
 
 
 def split_of(own, log):
-    return active_split(load_clicks(DataSpec(source=str(own(log)[1]), label="label")), None)
+    return WarmCold().split(load_clicks(DataSpec(source=str(own(log)[1]), label="label")))
 
 
 def picks(folder):
@@ -29,7 +29,7 @@ def picks(folder):
 
 def test_cold_items_are_tested_on_their_last_quarter():
     table = load_clicks(DataSpec(source="demo"))
-    split = active_split(table, 40)
+    split = WarmCold(warm_above=40).split(table)
     assert sorted(np.concatenate([split.pool, split.warm, split.cold])) == list(range(len(table)))
     frame = pd.DataFrame({"item": table.column(table.field("item"))[:, 0], "time": table.times})
     sizes = frame.groupby("item").item.transform("size")

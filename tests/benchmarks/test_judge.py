@@ -9,8 +9,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from recbench.data.clicks.load import load_clicks
-from recbench.data.clicks.table import TRAIN
 from recbench.data.spec import DataSpec
+from recbench.splits.rows import RandomRows
 
 CLICKS = "--label", "y", "--probability", "p"
 ROWS = "--label", "label", "--probability", "probability"
@@ -117,7 +117,7 @@ def test_a_runs_rows_give_its_metrics_again(cli, monkeypatch, benchmark, flags):
     ran = cli(benchmark, "--data", "demo", "--methods", "ddu,count,margin", *tiny, "--out", "run")
     assert ran.status == 0
     table = load_clicks(DataSpec(source="demo"))
-    rate = "--click-rate", table.labels[table.part(TRAIN)].mean()
+    rate = "--click-rate", table.labels[RandomRows().split(table).train].mean()
     assert cli("judge", "run/rows", *ROWS, *flags, *rate, "--out", "out").status == 0
     absent = "latency|train_rows|true_error"  # timings and true rates are not in the rows
     expected = metrics("run")[lambda m: ~m.index.get_level_values("metric").str.match(absent)]

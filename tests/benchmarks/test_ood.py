@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 from recbench.data.clicks.load import load_clicks
 from recbench.data.spec import DataSpec
-from recbench.splits.holdouts import Holdout, ood_split
+from recbench.splits.holdouts import Holdout
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def run(cli, own, log, tiny, no_figures):
 @pytest.mark.parametrize(("holdout", "rows"), [("genre:1", 7910), ("genre:3", 46_854)])
 def test_the_papers_holdouts(real_data, holdout, rows):
     real_data("ml-1m")
-    split = ood_split(load_clicks(DataSpec(source="ml-1m")), Holdout.parse(holdout))
+    split = Holdout.parse(holdout).split(load_clicks(DataSpec(source="ml-1m")))
     assert len(split.outside) == len(split.inside) == len(split.matched_inside) == rows
     assert "Documentary" in split.held_out
 
@@ -27,7 +27,7 @@ def test_the_papers_holdouts(real_data, holdout, rows):
 @pytest.mark.parametrize("holdout", ["genre:2", "item:5%", "time:0.1"])
 def test_groups_are_apart_and_matched_items_are_new_on_both_sides(holdout):
     table = load_clicks(DataSpec(source="demo"))
-    split = ood_split(table, Holdout.parse(holdout))
+    split = Holdout.parse(holdout).split(table)
     groups = split.train, split.valid, split.inside, split.outside, split.matched_inside
     assert len(np.unique(np.concatenate(groups))) == sum(map(len, groups))
     assert len(split.valid) == pytest.approx(len(split.train) / 9, abs=1)
@@ -43,7 +43,7 @@ def test_groups_are_apart_and_matched_items_are_new_on_both_sides(holdout):
 def test_any_held_out_token_counts(own, log):
     log["genre"] = np.where(log.genre == "rare", "drama|rare", log.genre)
     table = load_clicks(DataSpec(source=str(own(log)[1]), label="label", multi=("genre",)))
-    outside = ood_split(table, Holdout.parse("genre:1")).outside
+    outside = Holdout.parse("genre:1").split(table).outside
     assert outside.tolist() == log.index[log.genre == "drama|rare"].tolist()
 
 

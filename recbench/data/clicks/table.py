@@ -128,19 +128,6 @@ class ClickTable:
         """Each row's user code, if the user column is known. An empty cell is NO_USER."""
         return None if self.user is None else np.fromfile(self.folder / "users.bin", np.int32)
 
-    def part(self, which: int) -> np.ndarray:
-        from recbench.splits.rows import default_splitter
-
-        return default_splitter(self).split(self)[:3][which]
-
-    @property
-    def drawn(self) -> list[int]:
-        return [part for part in (TEST, VALID) if not (self.given_parts == part).any()]
-
-    @property
-    def drawn_by_time(self) -> bool:
-        return self.split_by_time
-
     def field(self, name: str) -> Field:
         if name not in self._places:
             raise unknown("column", name, self._places)
