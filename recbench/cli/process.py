@@ -19,10 +19,15 @@ REFUSED, UNEXPECTED = 2, 70
 class _Pipe(io.FileIO):
     """Drops what nobody reads any more, so that `| head` changes no result and no status."""
 
+    failed = False
+
     def write(self, content: Any) -> int:
         try:
-            return super().write(content)
-        except BrokenPipeError:
+            return len(content) if self.failed else super().write(content)
+        except OSError as error:
+            self.failed = True  # so a full disk is reported once, and not again at exit
+            if not isinstance(error, BrokenPipeError):
+                raise
             return len(content)
 
 
@@ -87,9 +92,9 @@ def _steady(stream: TextIO | None) -> TextIO:
     """A stream that can take any text. Into a file or a pipe it writes UTF-8, on every system."""
     if stream is None:
         raw = _Pipe(os.devnull, "w")
-    elif stream not in (sys.__stdout__, sys.__stderr__):
+    elif not isinstance(stream, io.TextIOWrapper):
         return stream
-    elif stream.isatty() and isinstance(stream, io.TextIOWrapper):
+    elif stream.isatty() or stream.name not in ("<stdout>", "<stderr>"):
         stream.reconfigure(errors="backslashreplace")
         return stream
     else:

@@ -72,10 +72,10 @@ def study_files(folder: Path) -> set[str]:
         if CELL_FILE.fullmatch(path.name)
     }
     # run.json and records.jsonl are written together, so either vouches for the other.
-    finished = _run_info(folder) or any(_looks_own(folder / name) for name in RECORDS)
-    finished = finished or (cells and listed)
+    finished = bool(_run_info(folder)) or any(_looks_own(folder / name) for name in RECORDS)
+    finished = finished or bool(cells and listed)
     own = {name for name in present if name.startswith(HIDDEN_PREFIX)}
-    own |= set(listed) or _unlisted_outputs(folder, bool(finished))
+    own |= set(listed) or _unlisted_outputs(folder, finished)
     if finished:
         own |= set(RECORDS)
     if own or _looks_own(folder / JOURNAL):
