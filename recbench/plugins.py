@@ -48,7 +48,7 @@ def load_files(paths: Iterable[Path | str]) -> None:
 
 def _may_replace(taken: registry.Entry, component: type[Component]) -> bool:
     if taken.family != "plugin":
-        return taken.name in {"item-knn", "rp3beta", "weighted-ease", "lightgbm"}
+        return taken.name not in registry.RESERVED
     target = taken.target
     if not isinstance(target, str):
         if target.__module__.startswith(MODULE_PREFIX) and target.__module__ not in _loading:

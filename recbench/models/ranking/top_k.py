@@ -20,6 +20,8 @@ class TopK(NamedTuple):
     rows: slice
     items: np.ndarray
     scores: np.ndarray
+    every_score: np.ndarray
+    """Of all items, the history among them."""
 
 
 def top_k(
@@ -41,4 +43,5 @@ def top_k(
         if not keep_best(scores, indptr, indices, items, best):
             raise RecbenchError(f"{name} gave a score that is not finite. Check its options.")
         order = np.lexsort((items, -best))
-        yield TopK(rows, *(np.take_along_axis(kept, order, axis=1) for kept in (items, best)))
+        items, best = (np.take_along_axis(kept, order, axis=1) for kept in (items, best))
+        yield TopK(rows, items, best, scores)
