@@ -29,6 +29,8 @@ OWN_FILE = re.compile(
 INCOMING = ".incoming-model"
 OWN_SCRATCH = re.compile(rf"{re.escape(INCOMING)}(\.[0-9a-f]{{8}})?")
 AGAIN = "Copy the model again, or fit it again."
+# By the digest of its source: the example plug-in that came with 0.1.0.
+NOW_BUILT_IN: dict[str | None, str] = {"9d5bb962f00bbca47da1": "weighted-ease"}
 
 Task = Literal["score", "recommend"]
 
@@ -71,19 +73,23 @@ class Manifest(BaseModel):
     """The SHA-256 of each other file."""
 
     def component(self, kind: registry.Kind) -> Any:
+        """By where the part came from, since a plug-in may bear the name of a newer built-in."""
         part = self.parts[kind]
-        if part.name not in registry.entries(kind):
-            if part.plugin is None:
+        if part.plugin is None or part.source in NOW_BUILT_IN:
+            entry = registry.built_in(kind, NOW_BUILT_IN.get(part.source, part.name))
+            if entry is None:
                 raise self._newer(f"the {kind} {part.name}")
+            if new := part.options.keys() - entry.load().model_fields.keys():
+                raise self._newer(f"the {part.name} option {min(new)}")
+            return entry.load().checked(part.name, part.options)
+        entry = registry.entries(kind).get(part.name)
+        if entry is None or entry.family != "plugin":
             raise RecbenchError(
                 f"This model needs the plug-in {part.name!r}, from {part.plugin}. Name its file "
                 "with --plugin, or install its package."
             )
-        built = registry.entry(kind, part.name).load()
-        if part.plugin is None and (new := part.options.keys() - built.model_fields.keys()):
-            raise self._newer(f"the {part.name} option {min(new)}")
-        component = built.checked(part.name, part.options)
-        if part.plugin is not None and registry.identity(component).get("source") != part.source:
+        component = entry.load().checked(part.name, part.options)
+        if registry.identity(component).get("source") != part.source:
             progress.warn(f"The plug-in {part.name!r} has changed since this model was fitted.")
         return component
 
