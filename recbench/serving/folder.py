@@ -81,6 +81,8 @@ class Manifest(BaseModel):
                 raise self._newer(f"the {kind} {part.name}")
             if new := part.options.keys() - entry.load().model_fields.keys():
                 raise self._newer(f"the {part.name} option {min(new)}")
+            if self.format_version == 1:  # its options may be beyond limits that came later
+                return entry.load().model_construct(**part.options)
             return entry.load().checked(part.name, part.options)
         entry = registry.entries(kind).get(part.name)
         if entry is None or entry.family != "plugin":

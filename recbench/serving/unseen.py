@@ -42,7 +42,7 @@ class Unseen:
             filled = np.flatnonzero(np.asarray(pc.binary_length(cells)))
             own = ids[filled, field.columns]
             by_row = (own == reserved).sum(axis=1)
-            tally.values += np.count_nonzero(own != PADDING)
+            tally.values += int(np.count_nonzero(own != PADDING))
             tally.unseen += int(by_row.sum())
             if by_row.any() and not tally.example:
                 tally.example = cells[filled[by_row.argmax()]].as_py()

@@ -11,6 +11,13 @@ SCORE = "score", "pru", "rows.csv", "--out", "out.csv"
 FIT = "fit", "--data", "histories.csv", "--user", "user", "--item", "item", "--model", "popularity"
 
 
+def rewrite(folder, change):
+    fields = json.loads(Path(folder, "model.json").read_text())
+    del fields["checksum"]
+    change(fields)
+    Path(folder, "model.json").write_text(json.dumps(fields | {"checksum": digest(fields)}))
+
+
 def contents(folder):
     return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
@@ -52,11 +59,22 @@ def test_any_truncated_altered_or_missing_file_is_named(cli, released):
     ],
 )
 def test_a_newer_model_asks_for_an_upgrade(cli, released, change):
-    fields = json.loads(Path("pru/model.json").read_text())
-    del fields["checksum"]
-    change(fields)
-    Path("pru/model.json").write_text(json.dumps(fields | {"checksum": digest(fields)}))
+    rewrite("pru", change)
     assert "Upgrade recbench" in cli(*SCORE).err
+
+
+def test_a_format_1_model_opens_beyond_later_limits(cli, released):
+    huge = {"epochs": 10**9, "patience": 10**9}
+    rewrite("pru", lambda fields: fields["parts"]["backbone"]["options"].update(huge))
+    assert cli(*SCORE).status == 0
+
+
+@pytest.mark.parametrize(("source", "status"), [("9d5bb962f00bbca47da1", 0), ("another", 2)])
+def test_only_the_example_plug_in_opens_as_the_built_in_of_its_name(cli, released, source, status):
+    part = {"name": "weighted-ease", "plugin": "the file weighted_ease.py", "source": source}
+    rewrite("ease", lambda fields: fields["parts"]["recommender"].update(part))
+    done = cli("recommend", "ease", "histories.csv", "--out", "out.csv")
+    assert done.status == status and ("plug-in" in done.err) == bool(status)
 
 
 def test_the_wrong_command_names_the_right_one(cli, released):

@@ -82,7 +82,7 @@ def test_the_formulas_agree_with_a_measurement(label):
     ("method", "backbone"),
     [
         ("mc-dropout:passes=1000000000", "deepfm"),
-        ("margin", "deepfm:epochs=1000000000"),
+        ("margin", "deepfm:epochs=1000000000:patience=1000000000"),
         ("margin", "deepfm:hidden=" + "x".join("8" * 101)),
         ("margin", "lightgbm:rounds=1000000000"),
     ],

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import ClassVar, Literal, Self
 
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from recbench.data.clicks.encoder import Layout, Rows
@@ -25,7 +25,7 @@ PRIOR_PRECISION = 30
 # memorised within an epoch or two; with less patience the next never get past main effects.
 # Over the many steps of the largest, a high rate kills the hidden units.
 SCHEDULES = {40_000: (0.003, 2), 300_000: (0.01, 3), 2_000_000: (0.02, 1), math.inf: (0.001, 1)}
-MOST_EPOCHS = 1_000_000
+MOST_IDLE_EPOCHS = 100_000
 
 
 class Backbone(ClickModel):
@@ -46,9 +46,9 @@ class Backbone(ClickModel):
     """Adam's learning rate. By default it depends on the data's size."""
     batch: int | None = Field(None, ge=4)
     """Rows per step. By default it grows with the data."""
-    epochs: int = Field(40, ge=1, le=MOST_EPOCHS)
+    epochs: int = Field(40, ge=1)
     """At most this many epochs. The best on validation rows is kept."""
-    patience: int | None = Field(None, ge=1, le=MOST_EPOCHS)
+    patience: int | None = Field(None, ge=1)
     """Epochs in a row without a gain before the rate is cut tenfold. The next such epoch is
     the last. By default 1 to 3, by the data's size."""
     dropout: float = Field(0.2, ge=0, lt=1)
@@ -60,6 +60,13 @@ class Backbone(ClickModel):
     """Batch norm in each hidden layer."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """Of training; auto is bf16 where the hardware has it. Scoring is always in fp32."""
+
+    @model_validator(mode="after")
+    def _check_that_training_ends(self) -> Self:
+        """Either may be huge, to leave the stopping to the other."""
+        if min(self.epochs, self.patience or 1) > MOST_IDLE_EPOCHS:
+            raise ValueError(f"epochs or patience should be at most {MOST_IDLE_EPOCHS:,}")
+        return self
 
     def hidden_widths(self) -> list[int]:
         return [int(width) for width in self.hidden.split("x")]
