@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from recbench import progress
-from recbench.errors import RecbenchError
+from recbench.errors import RecbenchError, printable
 from recbench.store import ownership
 from recbench.store.files import real, require_writable, write_bytes, write_text
 from recbench.store.ownership import CELL_FOLDERS, LOCK, MANIFEST, STUDY_FILE, Study
@@ -131,8 +131,10 @@ def is_current(folder: Path, source: str) -> bool:
 
 
 def _other_study(out: Path, study: Study | None) -> Study | None:
-    held = ownership.study_in(out) if study else None
-    return None if held == study else held
+    if study is None or (held := ownership.study_in(out)) is None:
+        return None
+    # run.json holds a name that is not UTF-8 in its printable form.
+    return None if list(map(printable, held)) == list(map(printable, study)) else held
 
 
 def _clear(out: Path, study: Study, overwrite: bool) -> None:

@@ -104,6 +104,13 @@ def test_the_same_study_stays_and_overwrite_deletes_another(out):
         assert set(contents("work")) == {"out/notes.txt", f"out/{ownership.STUDY_FILE}"}
 
 
+def test_a_name_that_is_not_utf_8_is_the_same_study_as_its_stored_form():
+    for name in ("caf\\xe9", "caf\udce9"):
+        with claim(Path("out"), ("safer", name)):
+            put("out/.unfinished.jsonl", "")
+    assert list(Path().iterdir()) == [Path("out")]
+
+
 def test_begun_studies_each_get_a_place_of_their_own():
     for number, study in enumerate([SAFER, OTHER, SAFER, OTHER]):
         with claim(Path("out"), study):
