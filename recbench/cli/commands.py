@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from recbench.cli import (
     data,
+    drift,
     fit,
     judge,
     listing,
@@ -12,11 +13,14 @@ from recbench.cli import (
     report,
     run,
     score,
+    slices,
     tune,
 )
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "judge": judge.judge,
+    "slices": slices.slices,
+    "drift": drift.drift,
     "fit": fit.fit,
     "score": score.score,
     "recommend": recommend.recommend,

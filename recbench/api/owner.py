@@ -1,0 +1,70 @@
+"""`slices` and `drift` as functions from DataFrames to the table of their CSV."""
+
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import pandas as pd
+
+from recbench import progress
+from recbench.data.formats.frames import FrameTable
+from recbench.data.formats.text_table import TextTable
+from recbench.errors import unknown
+from recbench.options import Options
+from recbench.report.findings import Findings
+from recbench.runs import drift as drifting
+from recbench.runs import slices as slicing
+from recbench.runs.questions import Asking, answer
+
+Data: TypeAlias = pd.DataFrame | str | PathLike
+Kind = TypeVar("Kind", bound=Options)
+LISTS = ("over", "drop", "numeric", "multi", "columns")
+
+
+def slices(data: Data, **options: Any) -> pd.DataFrame:
+    """Where a model fails. Options are the flags of `recbench slices`; gives slices.csv.
+
+    `data` is a DataFrame, a file or a run's folder. The verdict is in the result's `attrs`.
+    """
+    own, asking = split_options("slices", slicing.SliceOptions, options)
+    source = _source(data, "data")
+    return ask("slices", [source], asking, lambda: slicing.slices(source, own, asking))
+
+
+def drift(reference: Data, new: Data, **options: Any) -> pd.DataFrame:
+    """Whether data has moved. Options are the flags of `recbench drift`; gives drift.csv.
+
+    `reference` is a DataFrame, a file or a saved model. The verdict is in the result's `attrs`.
+    """
+    own, asking = split_options("drift", drifting.DriftOptions, options)
+    sources = _source(reference, "reference"), _source(new, "new")
+    return ask("drift", sources, asking, lambda: drifting.drift(*sources, own, asking))
+
+
+def split_options(name: str, kind: type[Kind], options: dict[str, Any]) -> tuple[Kind, Asking]:
+    """The question's own options, and those on reading and writing."""
+    known = [*kind.model_fields, *Asking.model_fields]
+    for key in options.keys() - set(known):
+        raise unknown(f"{name} option", key, known)
+    given = {key: value for key, value in options.items() if value is not None}
+    for key in given.keys() & set(LISTS):
+        given[key] = given[key].split(",") if isinstance(given[key], str) else given[key]
+        given[key] = (
+            list(map(str, given[key])) if pd.api.types.is_list_like(given[key]) else given[key]
+        )
+    asking = {key: given.pop(key) for key in given.keys() & Asking.model_fields.keys()}
+    return kind.checked(name, given), Asking.checked(name, asking)
+
+
+def ask(name: str, sources: Any, asking: Asking, find: Callable[[], Findings]) -> pd.DataFrame:
+    with progress.showing(not asking.quiet):
+        return answer(name, sources, asking, find).frame()
+
+
+def _source(data: Data, name: str) -> TextTable | Path:
+    if isinstance(data, str | PathLike):
+        return Path(data).expanduser()
+    table = FrameTable(data)
+    table.path = Path(name)
+    return table

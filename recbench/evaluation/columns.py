@@ -1,0 +1,192 @@
+"""Whole columns in memory, four bytes a cell, as `slices` and `drift` need them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recbench import progress
+from recbench.data.clicks.bins import to_float32
+from recbench.data.clicks.build import MOST_TOKENS
+from recbench.data.clicks.doubts import is_quantity
+from recbench.data.clicks.features import field_numbers, field_texts, split_tokens
+from recbench.data.clicks.table import ClickTable, Field, chunked
+from recbench.data.formats.cells import factorize, loose_numbers, parse_numbers
+from recbench.data.formats.text_table import TextTable
+from recbench.errors import RecbenchError
+from recbench.runtime import require_memory
+
+BYTES_PER_CELL, BYTES_PER_ROW = 5, 100
+VALUES_JUDGED = 1000
+
+RowReader = Callable[[pa.RecordBatch, int], np.ndarray]
+"""Gives one value for each row of a batch, whose first row has the given number."""
+
+
+class Categories(NamedTuple):
+    codes: np.ndarray
+    """Each row's position among the values. A multi-valued column has a matrix, padded by -1."""
+    values: pa.Array
+
+
+Column = Categories | np.ndarray
+"""A numeric column is float32, with NaN where a value is missing."""
+
+
+def fields_of(
+    table: TextTable, names: Sequence[str], numeric: Sequence[str], multi: Sequence[str] = ()
+) -> list[Field]:
+    """What kind each column is, by the user's flags and the file's own types."""
+    fields = []
+    for name in names:
+        if name in numeric or (name in table.numeric and name not in multi):
+            fields.append(Field(name=name, kind="number"))
+        elif name in multi or name in table.lists:
+            fields.append(Field(name=name, kind="tokens", separator=table.lists.get(name, "|")))
+        else:
+            fields.append(Field(name=name, kind="category"))
+    return fields
+
+
+def refuse_two_roles(named: dict[str, Any], may_repeat: Sequence[str] = ()) -> None:
+    """`named` has the column or columns of each flag. Only the flags of `may_repeat` may share."""
+    flags: dict[str, str] = {}
+    for flag, names in named.items():
+        for name in [names] if isinstance(names, str) else names or ():
+            first = flags.setdefault(name, flag)
+            if first != flag and not {first, flag} <= set(may_repeat):
+                raise RecbenchError(f"Column {name!r} cannot be both --{first} and --{flag}.")
+
+
+class Columns:
+    """Reads a table once. `take` then hands over one column at a time, and frees it."""
+
+    def __init__(
+        self,
+        table: TextTable,
+        fields: Sequence[Field],
+        readers: dict[str, RowReader] | None = None,
+        may_be_numbers: Sequence[str] = (),
+        guessed: Sequence[str] = (),
+    ) -> None:
+        """Those of `may_be_numbers` that look like quantities become numbers, and join `guessed`.
+
+        Text in a guessed column is a missing value. In a declared one it is an error.
+        """
+        self.fields = {field.name: field for field in fields}
+        self.guessed = list(guessed)
+        self._undecided = [name for name in may_be_numbers if self.fields[name].kind == "category"]
+        self._pieces: dict[str, list] = {name: [] for name in self.fields}
+        self._kept: np.ndarray | slice = slice(None)
+        self.rows, self._path = 0, table.path
+        self.arrays = self._read(table, readers or {})
+        """What each of the `readers` gave, by the name of its column."""
+
+    def keep(self, rows: np.ndarray, having: str) -> None:
+        """Leave out the rows that this mask does not mark."""
+        if not rows.any():
+            raise RecbenchError(f"No row of {self._path} has {having}.")
+        self._kept, self.rows = rows, int(rows.sum())
+        self.arrays = {name: array[rows] for name, array in self.arrays.items()}
+
+    def take(self, name: str) -> Column:
+        field, pieces = self.fields[name], self._pieces.pop(name)
+        if field.kind == "number":
+            return np.concatenate(pieces)[self._kept]
+        codes, values = _merged(pieces)
+        codes = codes[self._kept]
+        if field.kind == "tokens":
+            tokens, values = split_tokens(values, field.separator, MOST_TOKENS)
+            job = f"The lists in column {name!r}"
+            require_memory(16 * len(codes) * tokens.shape[1], job, "Leave it out with --drop.")
+            return Categories(tokens[codes], values)
+        # The first batch may have held too few of its values to tell.
+        if name in self._undecided and self._becomes_number(name, values):
+            return _guessed_numbers(values)[codes]
+        return Categories(codes, values)
+
+    def _read(self, table: TextTable, readers: dict[str, RowReader]) -> dict[str, np.ndarray]:
+        rows, name = table.estimated_rows(), table.path.name
+        needed = rows * (BYTES_PER_ROW + BYTES_PER_CELL * len(self.fields))
+        require_memory(needed, f"Reading {name}", "Use fewer rows or columns.")
+        arrays: dict[str, list[np.ndarray]] = {column: [] for column in readers}
+        sources = [*(field.source for field in self.fields.values()), *readers]
+        with progress.task(f"Reading {name}", rows) as advance:
+            for start, batch in table.numbered(sources):
+                for column in self._undecided[:] if start == 0 else []:
+                    self._becomes_number(column, pc.unique(batch[column]))
+                for column, read in readers.items():
+                    arrays[column].append(read(batch, start))
+                with table.locating(start):
+                    for field in self.fields.values():
+                        self._pieces[field.name].append(self._piece(field, batch))
+                self.rows += len(batch)
+                advance(len(batch))
+        if not self.rows:
+            raise RecbenchError(f"{table.path} has a header and no rows.")
+        return {column: np.concatenate(pieces) for column, pieces in arrays.items()}
+
+    def _piece(self, field: Field, batch: pa.RecordBatch) -> object:
+        if field.name in self.guessed:
+            return _guessed_numbers(batch[field.source])
+        if field.kind == "number":
+            return to_float32(field_numbers(field, batch))
+        codes, distinct = factorize(field_texts(field, batch))
+        return codes.astype(np.min_scalar_type(len(distinct))), distinct
+
+    def _becomes_number(self, name: str, distinct: pa.Array) -> bool:
+        if not _looks_numeric(name, distinct):
+            return False
+        self.fields[name] = Field(name=name, kind="number")
+        self.guessed.append(name)
+        self._undecided.remove(name)
+        return True
+
+
+def stored_columns(
+    table: ClickTable, fields: Sequence[Field], rows: np.ndarray
+) -> Iterator[Column]:
+    """Some rows of an encoded click log, a field at a time."""
+    codes = np.concatenate([table.codes(some) for some in chunked(rows)])
+    for field in fields:
+        own = codes[:, field.columns if field.kind == "tokens" else field.start].copy()
+        yield (
+            own.view(np.float32) if field.kind == "number" else Categories(own, table.values(field))
+        )
+
+
+def guessed_note(names: Sequence[str]) -> list[str]:
+    if not names:
+        return []
+    return [f"Read as numbers, since they look like quantities: {', '.join(names)}."]
+
+
+def as_numbers(name: str, column: Column, is_declared: bool) -> Column:
+    """A category as numbers, if the user says that it is a quantity or it looks like one."""
+    if not isinstance(column, Categories) or column.codes.ndim > 1:
+        return column
+    if is_declared:
+        return to_float32(parse_numbers(column.values, name))[column.codes]
+    is_number = _looks_numeric(name, column.values)
+    return _guessed_numbers(column.values)[column.codes] if is_number else column
+
+
+def _looks_numeric(name: str, distinct: pa.Array) -> bool:
+    texts = pc.utf8_trim_whitespace(distinct[:VALUES_JUDGED]).to_pylist()
+    return is_quantity(name, [text for text in texts if text])
+
+
+def _guessed_numbers(texts: pa.Array) -> np.ndarray:
+    numbers = loose_numbers(texts)
+    return to_float32(np.where(np.isfinite(numbers), numbers, np.nan))
+
+
+def _merged(pieces: list[tuple[np.ndarray, pa.Array]]) -> Categories:
+    """Batches that were each coded by their own values, coded by one list of values."""
+    texts = pa.chunked_array([distinct for _, distinct in pieces])
+    places, values = factorize(texts.cast(pa.large_string()) if texts.nbytes >= 2**31 else texts)
+    own_places = np.split(places, np.cumsum([len(distinct) for _, distinct in pieces])[:-1])
+    codes = [own[codes] for own, (codes, _) in zip(own_places, pieces, strict=True)]
+    return Categories(np.concatenate(codes), values)

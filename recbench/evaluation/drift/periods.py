@@ -1,0 +1,117 @@
+"""Cutting rows into periods of time. Rows are in time order here, so a period is a run of rows."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from recbench.errors import RecbenchError
+
+HOUR, DAY = 3600, 86400
+UNITS = ("hour", "day", "week", "month")
+MOST_PERIODS = 62
+MOST_ASKED_FOR = 1000
+# Unix times from 1973 to 2286, in seconds or a fraction of them.
+EARLIEST, LATEST, UNIX_SCALES = 1e8, 1e10, (1, 1e3, 1e6, 1e9)
+STAMPS = {8: ("%Y%m%d", "%y%m%d%H"), 10: ("%Y%m%d%H",), 14: ("%Y%m%d%H%M%S",)}
+
+
+class Period(NamedTuple):
+    name: str
+    rows: slice
+
+
+class Clock(NamedTuple):
+    times: np.ndarray
+    """Rising. Unix seconds if `is_calendar`, and otherwise the file's own numbers."""
+    is_calendar: bool
+
+    def span(self, rows: slice = slice(None)) -> float:
+        times = self.times[rows]
+        return float(times[-1] - times[0])
+
+    def cut(self, unit: str) -> list[Period]:
+        """By one of UNITS, in UTC, or by each distinct "value"."""
+        keys = self.times
+        if unit != "value":
+            keys = (keys // (HOUR if unit == "hour" else DAY)).astype(np.int64)
+            keys = keys.astype("datetime64[h]" if unit == "hour" else "datetime64[D]")
+        if unit == "week":
+            keys -= (keys.astype(np.int64) + 3) % 7  # 1 January 1970 was a Thursday
+        elif unit == "month":
+            keys = keys.astype("datetime64[M]")
+        bounds = [0, *np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(keys)]
+        if len(bounds) > 100 * MOST_ASKED_FOR:
+            return []
+        return [Period(_name(keys[a], unit), slice(a, b)) for a, b in pairwise(bounds)]
+
+    def periods(self, unit: str | None) -> tuple[str, list[Period]]:
+        """The periods to report, and their unit: the one asked for, or else one that suits."""
+        if unit is not None:
+            return unit, self._asked_for(unit)
+        if self.is_calendar:
+            hours = self.cut("hour") if self.span() < DAY else []
+            if len(hours) > 1:
+                return "hour", hours
+            for longer in UNITS[1:]:
+                if len(periods := self.cut(longer)) <= MOST_PERIODS or longer == "month":
+                    return longer, periods
+        if 0 < len(periods := self.cut("value")) <= MOST_PERIODS:
+            return "period", periods
+        starts = self.times[[rows.start for rows in tenths(len(self.times))]]
+        bounds = [*np.unique(np.searchsorted(self.times, starts)), len(self.times)]
+        return "period", [
+            Period(f"{self.times[a]:.15g} to {self.times[b - 1]:.15g}", slice(a, b))
+            for a, b in pairwise(bounds)
+        ]
+
+    def _asked_for(self, unit: str) -> list[Period]:
+        if not self.is_calendar:
+            raise RecbenchError(
+                "--period needs dates or Unix times, and the time column holds other numbers. "
+                "Leave it out."
+            )
+        if not 0 < len(periods := self.cut(unit)) <= MOST_ASKED_FOR:
+            raise RecbenchError(
+                f"The new rows span more than {MOST_ASKED_FOR:,} {unit}s. Choose a longer --period."
+            )
+        return periods
+
+
+def in_time_order(times: np.ndarray) -> tuple[np.ndarray | slice, Clock]:
+    """What puts rows in time order, and their clock."""
+    is_ordered = (times[1:] >= times[:-1]).all()
+    order = slice(None) if is_ordered else np.argsort(times, kind="stable")
+    times = times[order]
+    seconds = _seconds(times)
+    return order, Clock(times if seconds is None else seconds, seconds is not None)
+
+
+def tenths(rows: int) -> list[slice]:
+    bounds = np.unique(np.linspace(0, rows, 11).astype(int)).tolist()
+    return [slice(*ends) for ends in pairwise(bounds)]
+
+
+def _seconds(times: np.ndarray) -> np.ndarray | None:
+    """Unix seconds from Unix times of any unit, or from stamps such as 20240331 and 14102100."""
+    for layout in STAMPS.get(len(f"{times[0]:.0f}"), ()):
+        import pandas as pd
+
+        # A Unix time has 10 digits too, but before 2033 it does not begin like a recent year.
+        if layout.startswith("%Y") and not "1990" <= f"{times[0]:.0f}"[:4] < "2100":
+            continue
+        codes, stamps = pd.factorize(times)
+        dates = pd.to_datetime(stamps.astype(np.int64).astype(str), format=layout, errors="coerce")
+        if not dates.isna().any():
+            return dates.to_numpy().astype("datetime64[s]").astype(np.float64)[codes]
+    for scale in UNIX_SCALES:
+        # The middle one decides: a log may hold a few times of 0.
+        if times[len(times) // 2] / scale >= EARLIEST and times[-1] / scale < LATEST:
+            return times / scale
+    return None
+
+
+def _name(key: np.generic, unit: str) -> str:
+    if unit == "value":
+        return f"{key:.15g}"
+    return f"{key}:00".replace("T", " ") if unit == "hour" else str(key)

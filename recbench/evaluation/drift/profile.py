@@ -1,0 +1,137 @@
+"""All that drift keeps of a reference. A saved model stores it as profile.json, so it is a format.
+
+Fields may be added, with defaults. None may change its meaning, nor may the rules for bins.
+"""
+
+import re
+import zlib
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+from recbench.data.clicks.table import chunked
+from recbench.data.formats.cells import factorize
+from recbench.data.formats.ids import plain_ids
+from recbench.evaluation.columns import Categories
+
+BUCKETS = 8192
+MISSING, PADDING = -1, -2
+TENTHS = "tenths"
+FORMATS_SAMPLED = 5000
+CHARACTER_KINDS = ((r"\d", "9"), (r"[A-Z]", "A"), (r"[^\W\dA-Z_]", "a"))
+
+
+class Variation(BaseModel):
+    """How one check's figure moves within the reference, beyond sampling noise."""
+
+    level: dict[str, float] = {}
+    spread: dict[str, float] = {}
+    """Its mean and its standard deviation over the parts, for each way to cut the reference."""
+    ahead: list[float] = []
+    """Its value for each of the last five tenths, taking the first half as the reference."""
+
+    def expected(self, horizon: float) -> float:
+        """The most it should be for rows that end `horizon` reference-lengths after the reference.
+
+        Past half a length the trend is carried on, up to one length. Data older than that is stale.
+        """
+        if not self.ahead:
+            return 0.0
+        seen = max(self.ahead[: max(1, int(np.ceil(10 * horizon)))])
+        slope = max(0.0, self.ahead[-1] - self.ahead[0]) / 0.4
+        return seen + slope * (min(max(horizon, 0.5), 1.0) - 0.5)
+
+
+class ColumnProfile(BaseModel):
+    kind: Literal["category", "number"]
+    rows: int
+    missing: int | None = None
+    counts: list[int] = []
+    """Of the values in each bin. Empty if the distribution is not known."""
+    variation: dict[str, Variation] = {}
+    """By check."""
+
+    common: list[str] = []
+    """The values that have a bin each. The others share BUCKETS more, by their CRC-32."""
+    distinct: int = 0
+    formats: list[str] = []
+
+    edges: list[float] = []
+    """Each edge is a bin, and so is the stretch before, between and after them."""
+    low: float | None = None
+    high: float | None = None
+    outside: int = 0
+    """How many values lie below `low` or above `high`."""
+    median: float | None = None
+    mean: float | None = None
+    deviation: float | None = None
+
+    def number_bins(self, numbers: np.ndarray) -> np.ndarray:
+        edges = np.array(self.edges, np.float32)
+        below = np.searchsorted(edges, numbers).astype(np.int16)
+        is_edge = np.append(edges, np.nan)[below] == numbers
+        return np.where(np.isnan(numbers), MISSING, 2 * below + is_edge)
+
+    def category_bins(self, column: Categories) -> np.ndarray:
+        values = column.values
+        bins = np.empty(len(values) + 1, np.int16)
+        for some in chunked(np.arange(len(values))):
+            texts = values[some[0] : some[-1] + 1].cast(pa.binary()).to_pylist()
+            bins[some] = np.fromiter(map(zlib.crc32, texts), np.uint32, len(some)) % BUCKETS
+        common = pc.index_in(values, pa.array(self.common, values.type)).fill_null(-1).to_numpy()
+        bins[:-1] = np.where(common >= 0, common, len(self.common) + bins[:-1])
+        bins[:-1][np.asarray(pc.equal(values, ""))] = MISSING
+        bins[-1] = PADDING
+        return bins[column.codes]
+
+    def tally(self, bins: np.ndarray) -> tuple[int, np.ndarray]:
+        """The number of missing values, and the count in each bin."""
+        size = 2 * len(self.edges) + 1 if self.kind == "number" else len(self.common) + BUCKETS
+        counts = np.bincount(bins.ravel() - PADDING, minlength=size - PADDING)
+        return int(counts[MISSING - PADDING]), counts[-PADDING:]
+
+
+class Profile(BaseModel):
+    rows: int
+    columns: dict[str, ColumnProfile]
+    score: ColumnProfile | None = None
+    """Of a saved model's probabilities on its validation rows."""
+    spans: dict[str, float] = {}
+    """If the reference has times: how long a part lasts, for each way to cut it."""
+    start: float | None = None
+    end: float | None = None
+    is_calendar: bool = False
+    is_partial: bool = False
+    """Made from a model's vocabulary alone."""
+
+
+def respelt(column: Categories) -> Categories:
+    """With 7.0 and 7 as one value, since that difference comes from a file's types."""
+    plain = plain_ids(column.values)
+    if plain is column.values:
+        return column
+    places, values = factorize(plain)
+    return Categories(np.append(places, -1)[column.codes], values)
+
+
+def formats(column: Categories) -> list[str]:
+    """How a sample of the values is written: "8:9a" is eight digits and lower-case letters."""
+    codes = column.codes.ravel()
+    codes = codes[:: 1 + len(codes) // FORMATS_SAMPLED]
+    found = []
+    for text in filter(None, column.values.take(codes[codes >= 0]).to_pylist()):
+        kinds = "".join(kind for pattern, kind in CHARACTER_KINDS if re.search(pattern, text))
+        found.append(f"{len(text)}:{kinds}" + "".join(sorted(set(re.findall(r"[\W_]", text)))))
+    return found
+
+
+def usual_formats(column: Categories) -> list[str]:
+    """Those of `formats`, and a digit more for counters, which grow."""
+    seen = [(int(n), kinds) for n, _, kinds in (f.partition(":") for f in set(formats(column)))]
+    grown = [
+        (length + 1, kinds) for length, kinds in seen if kinds == "9" or (length - 1, kinds) in seen
+    ]
+    return sorted({f"{length}:{kinds}" for length, kinds in seen + grown})

@@ -1,0 +1,60 @@
+"""What `compare`, `slices` and `drift` share: opening their inputs, and writing their findings."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from recbench import progress
+from recbench.data.formats.files import open_table
+from recbench.data.formats.text_table import TextTable
+from recbench.options import Options
+from recbench.report.findings import PAGE, Findings
+from recbench.store import destination
+from recbench.store.ownership import COMMAND_OF
+
+Source: TypeAlias = TextTable | Path
+
+
+class Asking(Options):
+    """The options that are about files, and not about the question."""
+
+    columns: tuple[str, ...] = ()
+    sep: str | None = None
+    encoding: str | None = None
+    out: Path | None = None
+    overwrite: bool = False
+    quiet: bool = False
+
+    def open(self, source: Source) -> TextTable:
+        if isinstance(source, TextTable):
+            return source
+        return open_table(source, self.sep, self.encoding, self.columns)
+
+
+def answer(
+    name: str,
+    sources: Sequence[Source],
+    asking: Asking,
+    find: Callable[[], Findings],
+    command: str = "",
+) -> Findings:
+    """Call `find`, and write to `asking.out` if there is one. The last source names the study."""
+    if asking.out is None:
+        return find()
+    inputs = [source for source in sources if isinstance(source, Path)]
+    names = [PAGE, *(file for file, writer in COMMAND_OF.items() if writer == name)]
+    study = name, data_name(sources[-1])
+    destination.check_folder(asking.out, inputs, names, study)
+    findings = find()
+    with destination.claim(asking.out, study, inputs, asking.overwrite, names):
+        findings.write(asking.out, command)
+    progress.notice(f"Results are in {asking.out}")
+    return findings
+
+
+def data_name(source: Source) -> str:
+    """A file's name without its endings, fit to be part of a folder's name."""
+    path = source.resolve() if isinstance(source, Path) else source.path
+    name = path.name if path.is_dir() else path.name.partition(".")[0] or path.name
+    return re.sub(r"[^\w.-]+", "-", name)[:100]

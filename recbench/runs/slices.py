@@ -1,0 +1,273 @@
+"""`recbench slices`, for a table of predictions or a stored run."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pydantic
+
+from recbench import progress
+from recbench.data.clicks.load import load_clicks
+from recbench.data.clicks.table import ClickTable, Field
+from recbench.data.formats.cells import factorize, refuse_any
+from recbench.data.formats.text_table import TextTable, require_columns
+from recbench.data.spec import DataSpec
+from recbench.errors import RecbenchError, unknown
+from recbench.evaluation.columns import (
+    Categories,
+    Column,
+    Columns,
+    RowReader,
+    as_numbers,
+    fields_of,
+    guessed_note,
+    refuse_two_roles,
+    stored_columns,
+)
+from recbench.evaluation.slices.outcomes import Outcomes
+from recbench.evaluation.slices.results import find_slices
+from recbench.options import Options
+from recbench.report.findings import Findings, joined
+from recbench.report.slices import click_findings, user_findings
+from recbench.runs.questions import Asking, Source
+from recbench.store.ownership import holds_run
+from recbench.store.records import Record, Run
+from recbench.store.run_folder import RunFolder
+
+NOT_TRAITS = ("model", "method", "seed", "user", "fold", "forecast")
+ATTRIBUTE_PREFIX = "user_"
+
+
+class SliceOptions(Options):
+    label: str | None = None
+    probability: str | None = None
+    user: str | None = None
+    over: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    multi: tuple[str, ...] = ()
+    depth: int = pydantic.Field(2, ge=1, le=3)
+    model: str | None = None
+    method: str | None = None
+    metric: str | None = None
+    data: str | None = None
+
+    def refuse(self, subject: str, *names: str) -> None:
+        for name in self.model_dump(include=set(names), exclude_defaults=True):
+            raise RecbenchError(f"--{name} does not apply to {subject}. Leave it out.")
+
+    def chosen(self, found: list[str], owner: str, taken: Iterable[str | None] = ()) -> list[str]:
+        """The columns to search."""
+        require_columns([*self.over, *self.drop, *self.numeric, *self.multi], found, owner)
+        left_out = {*self.drop, *taken}
+        return list(dict.fromkeys(self.over or (name for name in found if name not in left_out)))
+
+
+def slices(source: Source, options: SliceOptions, asking: Asking) -> Findings:
+    if isinstance(source, Path) and source.is_dir() and holds_run(source):
+        return _of_run(source, options)
+    return _of_table(asking.open(source), options)
+
+
+def _of_table(table: TextTable, options: SliceOptions) -> Findings:
+    options.refuse("a table of predictions", "model", "method", "metric", "data")
+    label, probability, user = options.label, options.probability, options.user
+    if label is None or probability is None:
+        raise RecbenchError(
+            "Name the column that says whether a row was a click with --label, and the predicted "
+            f"probability with --probability. {table.columns_found()}"
+        )
+    for roles in (
+        {"label", "probability", "user", "drop", "multi"},
+        {"label", "user", "over", "drop"},
+        {"label", "user", "numeric", "multi"},
+    ):
+        refuse_two_roles(options.model_dump(include=roles))
+    roles = {label, probability, *filter(None, [user])}
+    table.require(*roles, *options.over, *options.drop, *options.numeric, *options.multi)
+    names = options.chosen(table.columns, str(table.path), [*roles, *table.float_lists])
+
+    def probabilities(batch: pa.RecordBatch, start: int) -> np.ndarray:
+        values = table.numbers(batch, probability, start, required=True)
+        with table.locating(start):
+            problem = "which is not a probability from 0 to 1."
+            refuse_any((values < 0) | (values > 1), batch[probability], probability, problem)
+        return values
+
+    readers: dict[str, RowReader] = {
+        label: lambda batch, start: table.labels(batch, label, start),
+        probability: probabilities,
+    }
+    fields = fields_of(table, names, options.numeric, options.multi)
+    fields += [Field(name=user, kind="category")] if user else []
+    columns = Columns(table, fields, readers, may_be_numbers=names)
+    users = _user_codes(columns.take(user)) if user else None
+    outcomes = _clicks(columns.arrays.pop(label), columns.arrays.pop(probability), users)
+    taken = ((name, columns.take(name)) for name in names)
+    found = find_slices(outcomes, progress.track(taken, "Binning", len(names)), options.depth)
+    return click_findings(found, table.path.name, guessed_note(columns.guessed))
+
+
+def _of_run(folder: Path, options: SliceOptions) -> Findings:
+    options.refuse("a run", "label", "probability", "multi")
+    run = RunFolder(folder).read()
+    if run.info.benchmark not in ("safer", "selective"):
+        raise RecbenchError(
+            f"{folder} is a run of {run.info.benchmark}. slices takes a safer or selective run."
+        )
+    records = [record for record in run.records if record.rows_bytes and not record.error]
+    if not records:
+        raise RecbenchError(f"{folder} has no finished cell with rows to slice.")
+    return (_of_safer if run.info.benchmark == "safer" else _of_selective)(
+        folder, run, records, options
+    )
+
+
+def _of_safer(folder: Path, run: Run, records: list[Record], options: SliceOptions) -> Findings:
+    options.refuse("a run of ranked lists", "user", "method", "data")
+    columns = _rows(folder, records[0]).column_names
+    metrics = [name for name in columns if "@" in name and not name.startswith(ATTRIBUTE_PREFIX)]
+    metric = options.metric or metrics[0]
+    if metric not in metrics:
+        raise unknown("metric", metric, metrics)
+    by_model = _grouped(records, "model", options.model)
+    tables = {
+        model: pa.concat_tables(_rows(folder, record) for record in own)
+        for model, own in by_model.items()
+    }
+    means = {model: pc.mean(table[metric]).as_py() or 0 for model, table in tables.items()}
+    model = max(means, key=means.__getitem__)
+    notes = _choice("model", model, means, f"which has the best mean {metric}")
+
+    rows = tables[model].filter(pc.is_finite(tables[model][metric]))
+    users = factorize(rows["user"])[0]
+    values = np.bincount(users, rows[metric].to_numpy()) / np.bincount(users)
+    if not len(values) or values.min() < 0 or values.max() > 1:
+        raise RecbenchError(f"{metric} does not lie from 0 to 1. Choose another with --metric.")
+    rows = rows.take(np.unique(users, return_index=True)[1])
+    traits = {
+        _trait(name, columns): name for name in columns if name not in (*NOT_TRAITS, *metrics)
+    }
+    if not traits:
+        raise RecbenchError(
+            f"{folder} stores nothing about its users to slice by: it is from recbench 0.1.0 or "
+            "from judge. Run recbench safer again, with another --out."
+        )
+    names = options.chosen(list(traits), str(folder))
+    chosen = _with_numbers(((name, _column(rows[traits[name]])) for name in names), options)
+    found = find_slices(Outcomes.of_metric(values), chosen, options.depth)
+    if "popularity" in found.searched:
+        notes.append(
+            "history is the number of items that the model saw for a user, and popularity the "
+            "mean share of users who have each of those items."
+        )
+    return user_findings(found, f"{model} on {run.info.data.name}", metric, notes)
+
+
+def _of_selective(folder: Path, run: Run, records: list[Record], options: SliceOptions) -> Findings:
+    options.refuse("a run of click predictions", "metric")
+    models = _grouped(records, "model", options.model)
+    methods = _grouped(next(iter(models.values())), "method", options.method)
+    seeds = next(iter(methods.values()))
+    record = min(seeds, key=lambda record: record.seed)
+    notes = _choice("model", record.model, models, "the run's first")
+    notes += _choice("method", record.method, methods, "the run's first")
+    notes += [f"These are the predictions of seed {record.seed}."] * (len(seeds) > 1)
+
+    rows = _rows(folder, record)
+    table, positions = _data(run, options), rows["row"].to_numpy()
+    user = options.user or table.user
+    names = options.chosen([field.name for field in table.fields], table.info.name, [user])
+    users = None
+    if user is not None and user == table.user and table.users is not None:
+        codes = table.users[positions]
+        users = np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)
+    elif user is not None:
+        users = _user_codes(next(stored_columns(table, [table.field(user)], positions)))
+    refuse_two_roles({"user": user, "over": options.over})
+    outcomes = _clicks(rows["label"].to_numpy(), rows["probability"].to_numpy(), users)
+    stored = stored_columns(table, [table.field(name) for name in names], positions)
+    found = find_slices(
+        outcomes, _with_numbers(zip(names, stored, strict=True), options), options.depth
+    )
+    return click_findings(
+        found, f"{record.model} with {record.method} on {run.info.data.name}", notes
+    )
+
+
+def _data(run: Run, options: SliceOptions) -> ClickTable:
+    """The run's data, read again as it was read then."""
+    given = dict(run.info.options.get("data") or {})
+    given["source"] = options.data or given.get("source") or run.info.data.name
+    remedy = "Name the same data with --data, or give slices a file that has the columns."
+    try:
+        table = load_clicks(DataSpec.checked("data", given))
+    except RecbenchError as error:
+        raise RecbenchError(f"The run's data cannot be read again. {error} {remedy}") from None
+    if table.info.fingerprint != run.info.data.fingerprint:
+        raise RecbenchError(f"{given['source']} is not the data that the run was made on. {remedy}")
+    return table
+
+
+def _clicks(labels: np.ndarray, probabilities: np.ndarray, users: np.ndarray | None) -> Outcomes:
+    if users is not None and users.min() == users.max():
+        raise RecbenchError("All rows have the same --user, so none is left to confirm a slice.")
+    return Outcomes.of_clicks(labels, probabilities, users)
+
+
+def _user_codes(column: Column) -> np.ndarray:
+    """A row without a user counts as a user of its own."""
+    if not isinstance(column, Categories) or column.codes.ndim > 1:
+        raise RecbenchError("--user must name a column of ids.")
+    codes, is_blank = column.codes.copy(), np.asarray(pc.equal(column.values, ""))[column.codes]
+    codes[is_blank] = len(column.values) + np.arange(is_blank.sum())
+    return codes
+
+
+def _rows(folder: Path, record: Record) -> pa.Table:
+    rows = RunFolder(folder).rows(record)
+    if rows is None:
+        raise RecbenchError(
+            f"The rows of {record.model} in {folder} are missing or damaged. Repeat the command "
+            "that made the run to mend them."
+        )
+    return rows
+
+
+def _grouped(records: Sequence[Record], kind: str, wanted: str | None) -> dict[str, list[Record]]:
+    groups: dict[str, list[Record]] = {}
+    for record in records:
+        groups.setdefault(getattr(record, kind), []).append(record)
+    if wanted is not None and wanted not in groups:
+        raise unknown(kind, wanted, groups)
+    return groups if wanted is None else {wanted: groups[wanted]}
+
+
+def _choice(kind: str, chosen: str, names: Iterable[str], reason: str) -> list[str]:
+    others = [name for name in names if name != chosen]
+    return (
+        [f"The {kind} is {chosen}, {reason}. --{kind} takes {joined(others, 8)} too."]
+        if others
+        else []
+    )
+
+
+def _trait(column: str, columns: Sequence[str]) -> str:
+    short = re.sub(f"^{ATTRIBUTE_PREFIX}", "", column)
+    return column if short in columns else short
+
+
+def _column(values: pa.ChunkedArray) -> Column:
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+        return values.to_numpy().astype(np.float32)
+    return Categories(*factorize(values.cast(pa.string()).fill_null("")))
+
+
+def _with_numbers(
+    columns: Iterable[tuple[str, Column]], options: SliceOptions
+) -> Iterator[tuple[str, Column]]:
+    for name, column in columns:
+        yield name, as_numbers(name, column, name in options.numeric)
