@@ -163,6 +163,11 @@ def test_a_header_is_not_taken_for_a_title(tmp_path, rows):
     assert open_table(saved(tmp_path, "\n".join(lines))).read().to_pydict() == rows
 
 
+def test_a_nameless_index_is_not_taken_for_a_title(tmp_path):
+    table = open_table(saved(tmp_path, ",,user,item\nx,y,ann,pen\n"))
+    assert table.read().to_pydict() == {"user": ["ann"], "item": ["pen"]}
+
+
 @pytest.mark.parametrize("sep", ["\t", ","])
 @pytest.mark.parametrize("closing", ['Monitor 27"', 'A 27" monitor'])
 @pytest.mark.parametrize("between", [0, 30])
@@ -233,7 +238,7 @@ def test_lists_give_a_row_for_each_element(tmp_path, layout):
     assert [pairs.place(row)[-1] for row in range(3)] == ["1", "1", "3"]
     kept = table.exploded("user", "item", keep_empty=True).read()
     assert kept["item"].to_pylist() == ["a|b", "c", "", "d"]
-    assert layout == "frame" or table.float_lists == {"stars"}
+    assert table.float_lists == {"stars"}
 
 
 def test_lists_in_a_row_must_be_equally_long(tmp_path):

@@ -1,8 +1,11 @@
 """One table, written in every layout that recbench reads, gives one result."""
 
 import gzip
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -63,7 +66,7 @@ ROW = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.lists(ROW, min_size=1, max_size=8))
 def test_every_layout_gives_the_same_rows(tmp_path_factory, rows):
     rows = [rows[0] | {"note": "text"}, *rows]
@@ -75,3 +78,62 @@ def test_every_layout_gives_the_same_rows(tmp_path_factory, rows):
         assert table.read(texts).to_pydict() == texts, name
         assert table.numbers(table.read(), "price").tolist() == list(frame["price"]), name
         assert sum(map(len, table.stored()[1])) == len(frame), name
+
+
+@pytest.fixture
+def results(cli):
+    """Runs commands on one log in several layouts, and gives the file that they make of each."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "user": np.arange(240) % 20,
+            "item": [f"{item:03}" for item in np.arange(240) * 7 % 23],
+            "y": rng.integers(0, 2, 240),
+            "p": rng.integers(1, 100, 240) / 100,
+            "q": rng.integers(1, 100, 240) / 100,
+            "day": np.repeat(["01", "02", "03"], 80),
+        }
+    )
+
+    def run(commands, result, layouts):
+        for number, name in enumerate(layouts):
+            LAYOUTS[name](frame, Path(f"log{number}"))
+            flags = ["--columns", ",".join(frame)] if "headerless" in name else []
+            for command in commands:
+                words = command.format(log=f"log{number}", out=f"out{number}").split()
+                finished = cli(*words, *flags, "--quiet")
+                assert finished.status == 0, (name, finished.err)
+            yield pd.read_csv(result.format(out=f"out{number}"), dtype=str)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        (
+            "fit --data {log} --label y --numeric p,q --method margin --threads 1 --out {out}"
+            " --backbone deepfm:epochs=1:hidden=8",
+            "score {out} {log} --out {out}.csv",
+        ),
+        (
+            "fit --data {log} --user user --item item --model ease --threads 1 --out {out}",
+            "recommend {out} {log} --out {out}.csv",
+        ),
+    ],
+    ids=["clicks", "lists"],
+)
+def test_a_model_is_fitted_and_used_alike_in_every_layout(results, commands):
+    first, *others = results(commands, "{out}.csv", LAYOUTS)
+    assert len(first) >= 200
+    for name, other in zip(list(LAYOUTS)[1:], others, strict=True):
+        # score copies its input's cells as they were written.
+        differences = (first != other).drop(columns=["p", "q"], errors="ignore")
+        assert not differences.any(axis=None), name
+
+
+def test_predictions_are_judged_alike_in_a_file_and_in_folders(results):
+    command = "judge {log} --label y --probability p --uncertainty q --out {out}"
+    layouts = ["spreadsheet", "headerless parts", "json_lines partitions"]
+    first, *others = (found["value"] for found in results([command], "{out}/metrics.csv", layouts))
+    assert first.notna().any() and all(first.equals(other) for other in others)

@@ -3,7 +3,9 @@
 import csv
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -70,8 +72,11 @@ class DelimitedTable(TextTable):
         return self._at([positions[name] for name in columns])
 
     def first_rows(self, count: int) -> pa.Table:
-        rows = (cells for _, cells in self._rows())
-        whole = [cells for cells in islice(rows, count) if len(cells) == len(self._names)]
+        whole: list[list[str]] = []
+        # A very long cell stops only this slow reader, and any real fault shows again later.
+        with suppress(RecbenchError):
+            rows = islice(self._rows(), count)
+            whole.extend(cells for _, cells in rows if len(cells) == len(self._names))
         columns = {name: [row[at] for row in whole] for at, name in enumerate(self._names) if name}
         return pa.table(columns, text_schema(list(columns)))
 
@@ -143,11 +148,11 @@ class DelimitedTable(TextTable):
 
     def _records(self, skip: int, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Each record and the line it ends on. Slow: for the header, and to explain a fault."""
-        quoting = csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE
         line, lines = skip, islice(self.file.lines(), skip, None)
         reader = csv.reader(
             lines, delimiter=self.sep, quoting=quoting, escapechar=self._escape, strict=strict
-        )  # type: ignore[arg-type]
+        )
         try:
             for cells in reader:
                 line = skip + reader.line_num

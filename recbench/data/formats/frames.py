@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from recbench.data.formats.parquet import BATCH_ROWS
 from recbench.data.formats.text_table import TextTable
 from recbench.data.formats.typed import is_list, text_batch
 from recbench.errors import RecbenchError
@@ -26,6 +27,19 @@ class FrameTable(TextTable):
             )
         super().__init__(Path("The DataFrame"), names)
         self._frame, self._labels = frame, dict(zip(names, frame.columns, strict=True))
+        for name, dtype in zip(names, frame.dtypes, strict=True):
+            if self._holds_lists(name, dtype) and is_list(kind := self._typed(name).type):
+                self.lists[name] = "|"
+                if pa.types.is_floating(kind.value_type):
+                    self.float_lists.add(name)
+
+    def _holds_lists(self, name: str, dtype: object) -> bool:
+        """Judged by the first value, which is quicker than converting the column."""
+        if isinstance(dtype, pd.ArrowDtype):
+            return is_list(dtype.pyarrow_dtype)
+        cells = self._frame[self._labels[name]] if pd.api.types.is_object_dtype(dtype) else ()
+        first = next((cell for cell in cells if pd.isna(cell) is not True), None)
+        return pd.api.types.is_list_like(first)
 
     def estimated_rows(self) -> int:
         return len(self._frame)
@@ -42,15 +56,8 @@ class FrameTable(TextTable):
 
     def _list_batches(self, columns: list[str], lists: dict[str, str]) -> Iterator[pa.RecordBatch]:
         batch = pa.record_batch({name: self._typed(name) for name in columns})
-        yield text_batch(batch, columns, lists)
-
-    def exploded(self, *columns: str, keep_empty: bool = False) -> TextTable:
-        # Only converting a column shows that it holds lists.
-        self.require(*columns)
-        for name, written in zip(columns, self.written(columns), strict=True):
-            if is_list(self._typed(written).type):
-                self.lists[name] = "|"
-        return super().exploded(*columns, keep_empty=keep_empty)
+        for start in range(0, len(batch), BATCH_ROWS):
+            yield text_batch(batch[start : start + BATCH_ROWS], columns, lists)
 
     def _typed(self, name: str) -> pa.Array:
         array = as_arrow(self._frame[self._labels[name]])

@@ -76,8 +76,8 @@ def _follows_title(
         cells = rows[at]
         has_words = any(" " in cell.strip() for cell in cells)
         is_marked = not _filled(rows[at + 1]) or cells[0].startswith(("# ", "##"))
-        # Two near misses: one column of a|b lists, and a data frame's index beside one column.
-        if (sep == "|" and not (has_words or is_marked)) or (len(cells) == 2 and not cells[0]):
+        # Two near misses: one column of a|b lists, and a header after a nameless index.
+        if (sep == "|" and not (has_words or is_marked)) or (cells[-1] and not cells[0]):
             return False
         if 2 * len(_filled(cells)) <= len(_filled(names)):
             return True
