@@ -169,7 +169,7 @@ class Table:
 def tabulate(layout: Layout, test: Test = "paired") -> Table:
     """A row for each method, or recommender, ranked in each column."""
     scored = [record for record in layout.records if record.measures]
-    if test == "paired" and not all(record.sample for record in scored):
+    if test == "paired" and not all(record.sample for record in scored if _has_value(record)):
         test = "seeds"
     present = set(metrics_of(scored))
     columns = [metric for metric in layout.columns if metric in present]
@@ -186,6 +186,10 @@ def tabulate(layout: Layout, test: Test = "paired") -> Table:
         for row, entry in table.column(metric):
             entry.best, entry.marks = row.name in level, standing.marks(row.name)
     return table
+
+
+def _has_value(record: Record) -> bool:
+    return any(measure.value is not None for measure in record.measures)
 
 
 def _row(records: list[Record], columns: list[Metric], layout: Layout, test: Test) -> Row:

@@ -52,7 +52,8 @@ def _verdict(table: Table, layout: Layout) -> str:
         return f"No verdict: on {behind}, the model is no better than a constant."
     if len(cells) == 1:
         row, entry = cells[0]
-        return f"{row.name} scores {entry.text} on {metric.title}, over {behind}, with no rival to beat."
+        scored = f"{row.name} scores {entry.text} on {metric.title}"
+        return f"{scored}, over {behind}, with no rival to beat."
     if len({entry.text for _, entry in cells}) == 1:
         return f"Undecided: all score {cells[0][1].text} on {metric.title}, over {behind}."
     if table.test != "paired":
@@ -71,8 +72,9 @@ def _outcome(table: Table, metric: Metric, standing: Standing) -> str:
     nearest = standing.against_best[0]
     if not level:
         return (
-            f"{_named(best, opens=True)} is ahead on {metric.title}, by {_lead(metric, nearest, table)} over "
-            f"{_named(nearest.second)}, and {behind} are enough to tell."
+            f"{_named(best, opens=True)} is ahead on {metric.title}, by "
+            f"{_lead(metric, nearest, table)} over {_named(nearest.second)}, and {behind} are "
+            "enough to tell."
         )
     beaten = [duel.second.name for duel in standing.against_best if duel.is_won]
     place = f"is best on {metric.title}"

@@ -22,7 +22,6 @@ KEYS = ["model", "method", "setting", "seed", "metric"]
 def no_figures(monkeypatch):
     """The subprocess test draws them; elsewhere they would only cost time."""
     monkeypatch.setattr("recbench.report.figures.draw", lambda run: [])
-    monkeypatch.setattr("recbench.evaluation.bootstrap.REPLICATES", 10)
 
 
 @pytest.fixture
@@ -112,7 +111,7 @@ def test_row_order_changes_no_metric(cli, predictions):
      ("ood", ("--by", "model,method,seed,holdout,variant", "--ood", "is_ood"))],
 )  # fmt: skip
 def test_a_runs_rows_give_its_metrics_again(cli, monkeypatch, benchmark, flags):
-    monkeypatch.setattr(f"recbench.benchmarks.{benchmark}.feature_map", lambda *arguments: {})
+    monkeypatch.setattr("recbench.benchmarks.feature_map.feature_map", lambda *arguments: {})
     tiny = "--backbone", "deepfm:epochs=1:dim=4:hidden=8:batch=2048", "--seeds", "2"
     ran = cli(benchmark, "--data", "demo", "--methods", "ddu,count,margin", *tiny, "--out", "run")
     assert ran.status == 0

@@ -64,18 +64,26 @@ def test_alone_in_a_new_process_a_method_gets_the_same_numbers(
 
 
 def test_repeating_runs_only_what_is_missing_changed_or_damaged(run, log, tmp_path, monkeypatch):
-    ran, original = [], Selective.run
-    monkeypatch.setattr(Selective, "run", lambda *a: ran.append(a[1].method) or original(*a))
+    ran, original = [], Selective.predict
+    monkeypatch.setattr(Selective, "predict", lambda *a: ran.append(a[1].method) or original(*a))
     run("--methods", "margin,count")
     run("--methods", "margin,count")
     run("--methods", "margin,entropy")
     assert ran == ["margin", "count", "entropy"]
     assert set(pd.read_parquet(tmp_path / "out/rows").method) == {"margin", "entropy"}
+    run("--methods", "margin,count,entropy", "--coverage", 70)
+    assert len(ran) == 3 and len(pd.read_parquet(tmp_path / "out/rows").method.unique()) == 3
+    again = quality(tmp_path / "out")
+    run("--methods", "margin,count,entropy", "--coverage", 70, "--out", "fresh")
+    assert again.equals(quality(tmp_path / "fresh")) and "coverage=70" in again.index.levels[2]
+    assert set(TIMINGS) <= set(pd.read_csv(tmp_path / "out/metrics.csv").metric)
+    del ran[3:]
+    run("--methods", "margin,entropy")
     next((tmp_path / "out/rows").iterdir()).write_bytes(b"cut short")
     run("--methods", "margin,entropy")
     assert len(ran) == 4
     run("--methods", "margin,entropy", frame=log[:-1])
-    assert len(ran) == 6
+    assert len(ran) == 6 and not list(tmp_path.glob("out/predictions/*"))
 
 
 def test_test_rows_choose_nothing(run, log, tmp_path, cold_cache):
@@ -112,7 +120,7 @@ def test_a_diverged_cell_is_marked_and_the_others_finish(run, tiny, tmp_path):
 
 def test_a_job_too_large_for_memory_is_refused_before_training(run, monkeypatch):
     run("--methods", "margin")
-    monkeypatch.setattr("recbench.benchmarks.clicks.BYTES_PER_SCORED_ROW", 10**12)
+    monkeypatch.setattr("recbench.uncertainty.training.BYTES_PER_SCORED_ROW", 10**12)
     monkeypatch.delattr(Trainer, "fit")
     done = run("--methods", "pru")
     assert done.status == 2 and "GB of memory" in done.err

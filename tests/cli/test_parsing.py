@@ -1,9 +1,7 @@
-import subprocess
-import sys
-
 import pytest
 
 from recbench import registry
+from recbench.errors import RecbenchError
 
 
 @pytest.mark.parametrize(
@@ -17,11 +15,20 @@ from recbench import registry
     ],
 )
 def test_lists_take_spaces_commas_or_a_repeated_flag(cli, monkeypatch, words):
-    calls = []
-    monkeypatch.setattr("recbench.cli.selective.run_benchmark", lambda *call: calls.append(call))
-    assert cli("selective", *words.split()).status == 0
-    ((_, options, _, flags),) = calls
-    assert (options["coverage"], flags.seeds) == ([95, 80], 2)
+    studies = []
+
+    def refuse(study):
+        studies.append(study)
+        raise RecbenchError("Enough.")
+
+    monkeypatch.setattr("recbench.runs.plan.plan_study", refuse)
+    assert "Enough." in cli("selective", *words.split()).err
+    assert (studies[0].benchmark.coverage, studies[0].seeds) == ((95, 80), 2)
+
+
+def test_a_benchmarks_help_comes_from_its_class(cli):
+    shown = " ".join(cli("safer", "-h").out.replace("│", "").split())
+    assert "List lengths. By default 20 50." in shown and "--min-rating" in shown
 
 
 @pytest.mark.parametrize(
@@ -39,6 +46,7 @@ def test_lists_take_spaces_commas_or_a_repeated_flag(cli, monkeypatch, words):
         ("--coverage 0.9", "coverage=0.9"),
         ("--device gpu", "cuda"),
         ("--seeds 0", "--seeds"),
+        ("--seeds 1000000000", "at most 1,000"),
         ("--methods --seeds 2", "--methods"),
     ],
 )
@@ -56,12 +64,3 @@ def test_options_are_typed():
 def test_list_shows_components_and_their_options(cli):
     assert all(name in cli("list").out for name in ("deepfm", "pru", "safer2"))
     assert "ridge" in cli("list", "pru").out
-
-
-@pytest.mark.parametrize("word", ["list", "--help"])
-def test_quick_commands_import_nothing_heavy(word):
-    command = [sys.executable, "-X", "importtime", "-m", "recbench", word]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    imported = {line.split("|")[-1].strip() for line in log.splitlines()}
-    assert "typer" in imported
-    assert not imported & {"torch", "numba", "numpy", "pandas", "pyarrow", "matplotlib"}

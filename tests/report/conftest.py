@@ -3,10 +3,22 @@
 import numpy as np
 import pytest
 
-from recbench.store.records import DataInfo, Measure, Record, Run, RunInfo
+from recbench.evaluation.units import GROUPS, packed
+from recbench.store import records as stored
+from recbench.store.records import DataInfo, Record, Run, RunInfo
+from recbench.store.settings import Setting
 
 CONTROLS = ("random", "entropy", "margin", "count", "ease", "popularity")
 METHODS = ("mc-dropout", "ensemble", "ddu", "sngp", "pru:m=3", "pru:m=5", *CONTROLS[:4])
+
+
+def Measure(metric, setting, value, low=None, high=None, reason="", who=None):  # noqa: N802
+    """With an interval and `who`, it has parts too: noise of that width, which is `who`'s own."""
+    parts = ""
+    if low is not None and who is not None:
+        signs = np.random.default_rng(list(who.encode())).choice([-1, 1], GROUPS)
+        parts = packed(signs * (high - low) / 3.94 / np.sqrt(GROUPS))
+    return stored.Measure(metric, Setting.parse(setting), value, low, high, reason, parts)
 
 
 class Make:
@@ -25,21 +37,26 @@ class Make:
     def record(self, method, seed=0, measures=(), model="deepfm", **fields):
         family = "control" if (method or model) in CONTROLS else "paper"
         fields = {"family": family, "measures": list(measures), **fields}
+        if any(measure.parts for measure in fields["measures"]):
+            fields |= {"truth": "t", "sample": "s", "sizes": {"rows": 5000, "clicks": 900}}
         return Record(key=f"{model}{method}{seed}", model=model, method=method, seed=seed, **fields)
 
-    def scores(self, values, half_width=None, metric="delta_auc_bps", **about):
-        """A selective run with one column, from each method's value for each seed."""
+    def scores(self, values, half_width=None, metric="delta_auc_bps", paired=True, **about):
+        """A selective run with one column, from each method's value for each seed.
 
-        def measured(value):
+        Without `half_width`, or unless `paired`, it is like format 1 without its rows.
+        """
+
+        def measured(value, who):
             if value is None:
                 return Measure(metric, "coverage=90", None, reason="the rows hold one class")
             ends = (value - half_width, value + half_width) if half_width else ()
-            return Measure(metric, "coverage=90", value, *ends)
+            return Measure(metric, "coverage=90", value, *ends, who=who if paired else None)
 
         records = [
             self.record(method, seed, error="the loss diverged")
             if value == "failed"
-            else self.record(method, seed, [measured(value)])
+            else self.record(method, seed, [measured(value, method)])
             for method, seeds in values.items()
             for seed, value in enumerate(seeds)
         ]
@@ -54,12 +71,12 @@ class Make:
             for seed in range(seeds):
                 gain = 40 * (rank % 6) - 120 + rng.normal(0, 5)
                 measures = [
-                    Measure(metric, f"coverage={c}", v, v - 30, v + 30)
+                    Measure(metric, f"coverage={c}", v, v - 30, v + 30, who=method)
                     for c, v in ((95, gain / 2), (90, gain), (80, gain * 2))
                     for metric in ("delta_auc_bps", "delta_prauc_bps", "gain_over_margin_bps")
                 ]
                 measures += [
-                    Measure("auc", "", 0.75, 0.74, 0.76),
+                    Measure("auc", "", 0.75, 0.74, 0.76, who=method),
                     Measure("clicks_kept", "coverage=90", 0.88),
                     Measure("latency_ms_per_1k", "", 1.0 + rank),
                     Measure("ece", "", 0.01 + rng.random() / 100),
@@ -93,7 +110,9 @@ class Make:
         records = []
         for model, top in quality.items():
             measures = [
-                Measure(f"{metric}@{k}", f"alpha={alpha}", value, value * 0.9, value * 1.1)
+                Measure(
+                    f"{metric}@{k}", f"alpha={alpha}", value, value * 0.9, value * 1.1, who=model
+                )
                 for metric in ("recall", "ndcg")
                 for k in (20, 50)
                 for alpha, value in ((0.1, 0.0), (0.3, top**2), (1.0, top))

@@ -1,8 +1,9 @@
-"""`recbench report`: merging runs, and the gate."""
+"""`recbench report`: merging runs, and the gate on made-up records."""
 
 import pandas as pd
 import pytest
 
+from recbench.store.records import measure
 from recbench.store.run_folder import RunFolder
 
 
@@ -16,18 +17,22 @@ def store(tmp_path):
 
 
 def test_runs_on_the_same_data_share_a_leaderboard(cli, make, store, tmp_path):
-    store("suite/a", make.scores({"pru": [50], "margin": [9]}, methods=["pru"]))
-    store("suite/b", make.scores({"ddu": [70], "margin": [9]}, methods=["ddu"]))
+    store("suite/a", make.scores({"pru": [50], "margin": [9]}, 5, methods=["pru"]))
+    store("suite/b", make.scores({"ddu": [70], "margin": [9]}, 5, methods=["ddu"]))
     assert cli("report", "suite", "suite/a", "--out", "out").status == 0
     table = pd.read_csv(tmp_path / "out/leaderboard.csv")
     assert list(table.method) == ["pru", "ddu", "margin"]
-    assert list(table["AUC-90 note"].fillna("")) == ["", "best", ""]
+    assert list(table["AUC-90 note"].fillna("")) == ["", "best *†", ""]
     assert list(table.seeds) == [1, 1, 1]
 
 
 @pytest.mark.parametrize(
     ("values", "difference"),
-    [({"ddu": [70]}, {"fingerprint": "g"}), ({"ddu": [70]}, {"split": "test"}), ({"pru": [7]}, {})],
+    [
+        ({"ddu": [70]}, {"fingerprint": "g"}),
+        ({"ddu": [70]}, {"split": "validation"}),
+        ({"pru": [7]}, {}),
+    ],
 )
 def test_other_data_protocols_or_results_are_not_ranked_together(
     cli, make, store, values, difference
@@ -78,29 +83,35 @@ def test_refusals(cli, make, store, tmp_path):
         ({"pru": [50, 51, 52]}, {"pru": [20]}, None, 1),
         ({"pru": [50, 50, 50]}, {"pru": [49, 49, 49]}, 10, 0),
         ({"pru": [50]}, {"pru": [50]}, None, 0),
-        ({"pru": [50]}, {"pru": [49]}, None, 1),
+        ({"pru": [50]}, {"pru": [49]}, None, 2),
         ({"pru": [50]}, {"pru": [None]}, 10, 1),
         ({"pru": [50]}, {"pru": [50], "ddu": ["failed"]}, 10, 1),
         ({"pru": [50], "count": [1]}, {"pru:m=9": [0], "count": [1]}, 10, 1),
+        ({"pru": [50], "count": [1]}, {"pru:m=9": [50], "count": [1]}, 10, 0),
         ({"pru": [50]}, {"ddu": [50]}, 10, 2),
+        ({"pru": [50]}, {"ddu": [0]}, 10, 1),
+        ({"pru": [50], "ddu": [50]}, {"pru": [50]}, 10, 2),
     ],
 )
-def test_gate(cli, make, store, before, after, half_width, status):
-    store("old", make.scores(before, half_width))
-    store("new", make.scores(after, half_width))
+def test_gate_on_runs_without_rows(
+    cli, make, store, monkeypatch, before, after, half_width, status
+):
+    monkeypatch.setattr("recbench.report.outputs.write_report", lambda *_: None)
+    store("old", make.scores(before, half_width, paired=False))
+    store("new", make.scores(after, half_width, paired=False))
     assert cli("report", "new", "--baseline", "old").status == status
 
 
-def test_gate_names_what_got_worse(cli, make, store):
+def test_gate_names_what_got_worse_and_what_it_could_not_compare(cli, make, store):
     store("old", make.scores({"pru": [50], "ddu": [5]}, 10))
-    store("new", make.scores({"pru": [10]}, 10))
+    store("new", make.scores({"pru": [45]}, 10))
     said = cli("report", "new", "--baseline", "old", "--quiet").err
-    assert "deepfm, pru: AUC-90 went from +50.0 to +10.0" in said
-    assert "only the baseline has some results of deepfm, ddu" in said
+    assert "deepfm, pru: AUC-90 went from +50.0 to +45.0" in said
+    assert "only the baseline has deepfm, ddu" in said
 
 
 def test_gate_refuses_a_baseline_on_other_data(cli, make, store):
-    store("old", make.scores({"pru": [50]}, 10, fingerprint="g"))
+    store("old", make.scores({"pru": [50]}, 10, paired=False, fingerprint="g"))
     store("new", make.scores({"pru": [50]}, 10))
     finished = cli("report", "new", "--baseline", "old")
     assert (finished.status, "Nothing can be compared" in finished.err) == (2, True)
@@ -109,7 +120,6 @@ def test_gate_refuses_a_baseline_on_other_data(cli, make, store):
 def test_gate_ignores_timings(cli, make, store):
     for name, latency in (("old", 1.0), ("new", 99.0)):
         run = make.scores({"pru": [50]}, 10)
-        timing = run.records[0].measures[0]._make(("latency_ms_per_1k", "", latency, 0, 0, ""))
-        run.records[0].measures.append(timing)
+        run.records[0].measures.append(measure("latency_ms_per_1k", latency))
         store(name, run)
     assert cli("report", "new", "--baseline", "old").status == 0

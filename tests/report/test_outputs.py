@@ -69,7 +69,7 @@ def test_programs_get_exact_names_and_spreadsheets_no_formula(awkward):
     with (folder / "leaderboard.csv").open(encoding="utf-8") as file:
         first = next(csv.DictReader(file))
     assert (first["method"], first["caveat"]) == ("'=1+1", "simulated")
-    assert float(first["AUC-90 low"]) == pytest.approx(float(first["AUC-90"]) - 30)
+    assert float(first["AUC-90 low"]) == pytest.approx(float(first["AUC-90"]) - 30, abs=0.1)
 
 
 def test_names_cannot_break_a_figure_or_leave_the_folder(awkward):

@@ -11,7 +11,8 @@ import pytest
 
 from recbench import registry
 from recbench.report import figures
-from recbench.report.glossary import describe
+from recbench.evaluation.metrics.base import metric_named
+from recbench.store.settings import Setting
 
 SUITE = """
 format_version = 1
@@ -111,7 +112,9 @@ class Lab:
 
     def metrics(self, out="out"):
         table = pd.concat(map(pd.read_csv, sorted((self.folder / out).glob("*/metrics.csv"))))
-        return table[[not describe(metric).timing for metric in table.metric]].to_csv(index=False)
+        return table[
+            [not metric_named(metric, Setting()).timing for metric in table.metric]
+        ].to_csv(index=False)
 
     def wait_for(self, condition):
         deadline = time.monotonic() + 180

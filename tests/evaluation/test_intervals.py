@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from recbench.evaluation.intervals import Estimate, Noisy, Variance, difference, holm, pooled_seeds
+from recbench.evaluation.units import Units, packed, unpacked
+from recbench.store.settings import Setting
+
+
+def mean_of(values, units):
+    parts = units.parts((values - values.mean()) / len(values))
+    return Estimate.of_parts(values.mean(), unpacked(packed(parts)), "sample")
+
+
+def over_seeds(values):
+    return Estimate(dict(enumerate(values))).over_seeds_alone()
+
+
+def test_on_few_units_a_difference_is_the_paired_t_test():
+    rng, units = np.random.default_rng(0), Units.each_apart(60)
+    first = rng.normal(size=60)
+    second = first + rng.uniform(-0.3, 0.4, 60)
+    found = difference(mean_of(first, units), mean_of(second, units))
+    assert found.p_value == pytest.approx(stats.ttest_rel(first, second).pvalue, abs=2e-3)
+
+
+def test_repeating_a_users_rows_does_not_narrow_the_interval():
+    values = np.random.default_rng(0).normal(size=2000)
+    once = mean_of(values, Units.each_apart(2000)).noisy().half_width()
+    repeated = values.repeat(9)
+    by_user = mean_of(repeated, Units.of_users(np.arange(2000).repeat(9))).noisy().half_width()
+    by_row = mean_of(repeated, Units.each_apart(18_000)).noisy().half_width()
+    assert by_user == pytest.approx(once) and by_row == pytest.approx(once / 3, rel=0.15)
+    assert once == pytest.approx(1.96 / np.sqrt(2000), rel=0.1)
+
+
+def test_rows_without_a_user_stand_alone():
+    units = Units.of_users(np.array([7, -1, 7, -1, 2]))
+    assert units.count == 4 and units.groups[0] == units.groups[2] and len(set(units.groups)) == 4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_seeds_alone_give_welchs_students_and_the_paired_test(seed):
+    rng = np.random.default_rng(seed)
+    first, second = rng.normal(0, 1, 3), rng.normal(1, 3, 5)
+    one, other = over_seeds(first), over_seeds(second)
+    welch, student = (stats.ttest_ind(first, second, equal_var=e).pvalue for e in (False, True))
+    assert difference(one, other).p_value == pytest.approx(welch)
+    assert difference(one, other, pooled_seeds(one, other)).p_value == pytest.approx(student)
+    paired = stats.ttest_rel(first, second[:3]).pvalue
+    assert difference(one, over_seeds(second[:3])).p_value == pytest.approx(paired)
+
+
+@pytest.mark.parametrize("seeds", [Variance(), Variance(0.3, 2), Variance(9, 4)])
+def test_the_end_of_an_interval_is_just_significant(seeds):
+    reach = Noisy(0, Variance(1, 100), seeds).half_width()
+    assert Noisy(reach, Variance(1, 100), seeds).p_value == pytest.approx(0.05)
+    assert reach > 1.96 * np.sqrt(1 + seeds.size)
+
+
+def test_more_seeds_never_remove_the_test_samples_noise():
+    noise = Variance(0.017**2, 149)
+    assert Noisy(0.004, noise, Variance.of_seeds([0.004, 0.0041] * 500)).p_value > 0.5
+
+
+def test_holm():
+    assert holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
+    assert holm([0.2, 0.01], family=10) == pytest.approx([1, 0.1])
+    assert holm([]) == []
+
+
+@pytest.mark.parametrize("text", ["", "coverage=90", "alpha=1.0", "holdout=a;b:3", "k=007;step=2"])
+def test_a_setting_is_written_as_it_was_read(text):
+    assert str(Setting.parse(text)) == text
+    assert Setting.parse("alpha=1.0") in {Setting(alpha=1): "found"}
