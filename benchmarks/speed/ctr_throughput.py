@@ -3,7 +3,6 @@
 python benchmarks/speed/ctr_throughput.py
 """
 
-import argparse
 import statistics
 import tempfile
 import time
@@ -15,26 +14,27 @@ from pathlib import Path
 import numpy as np
 import torch
 from avazu_like import write_avazu_like
-from fuxictr_peer import DIM, HIDDEN, FuxiDeepFM
+from fuxictr_peer import DIM, HIDDEN, LR, FuxiDeepFM
+from tables import parser_for, show
 from tabulate import tabulate
 
 from recbench import registry
 from recbench.data.clicks.encoder import Encoder, Rows
 from recbench.data.clicks.load import load_clicks
 from recbench.data.spec import DataSpec
-from recbench.models.click.backbone import Recipe, has_bf16
+from recbench.models.click.backbone import has_bf16
+from recbench.models.click.base import Recipe
 from recbench.models.click.neural.examples import id_batches
 from recbench.models.click.neural.products import linear
 from recbench.models.click.neural.regularisers import capped
 from recbench.models.click.neural.trainer import PIECE_ROWS, Trainer, initial_network
-from recbench.runs.provenance import hardware
 from recbench.runtime import Runtime
 from recbench.uncertainty.base import Predictor
 from recbench.uncertainty.pru import Pru
 from recbench.uncertainty.training import evidence_of
 
 BATCH = 20_480
-SCORED_ROWS, SCORING_ROUNDS = 3 * BATCH, 25
+SCORED_ROWS, SCORING_ROUNDS = 3 * BATCH, 7
 Work = dict[str, Callable[[], object]]
 
 
@@ -50,7 +50,7 @@ def median_seconds(work: Work, rounds: int) -> dict[str, float]:
 
 
 def products_alone(rows: int, inputs: int, dtype: torch.dtype) -> Callable[[], None]:
-    """The floor: an epoch's three products per layer, and nothing else."""
+    """An epoch's three dense products per layer, by the fastest library, and nothing else."""
     layers = [
         [torch.randn(shape).to(dtype) for shape in ((PIECE_ROWS, m), (n, m), (PIECE_ROWS, n))]
         for m, n in pairwise([inputs, *HIDDEN])
@@ -65,7 +65,8 @@ def products_alone(rows: int, inputs: int, dtype: torch.dtype) -> Callable[[], N
 
 
 def trainer(train: Rows, precision: str, recipe: Recipe, runtime: Runtime) -> Trainer:
-    label = f"deepfm:batch={BATCH}:precision={precision}"
+    # At the peer's rate. A higher one silences more units, which would flatter recbench.
+    label = f"deepfm:batch={BATCH}:lr={LR}:precision={precision}"
     backbone = registry.create("backbone", label).resolved(len(train), runtime.device)
     return Trainer(initial_network(backbone, recipe, train, 0), backbone, recipe, train, runtime)
 
@@ -89,7 +90,7 @@ def training(train: Rows, peer: FuxiDeepFM, runtime: Runtime) -> tuple[Work, lis
             each.step(torch.from_numpy(train.ids(np.arange(BATCH))), torch.zeros(BATCH))  # warm-up
             work[f"{name}, {precision}"] = partial(one_epoch, each)
         inputs = train.encoder.layout.fields * DIM
-        work[f"products alone, {precision}"] = products_alone(len(train), inputs, dtype)
+        work[f"dense products alone, {precision}"] = products_alone(len(train), inputs, dtype)
     return work, trainers
 
 
@@ -111,8 +112,7 @@ def scoring(train: Rows, peer: FuxiDeepFM, plain: Trainer, regularised: Trainer)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--threads", type=int)
+    parser = parser_for(__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     runtime = Runtime.choose("cpu", arguments.threads)
@@ -122,7 +122,6 @@ def main() -> None:
         everything = np.arange(len(table), dtype=np.int32)
         train = Rows(Encoder(table, everything), everything)
         layout = train.encoder.layout
-        print(f"{hardware(runtime)['cpu']}, {runtime.threads} threads")
         print(f"{len(train):,} rows, {layout.fields} fields, {layout.size:,} ids\n")
 
         # No L2 for the peer: over whole tables it would slow it down.
@@ -132,13 +131,14 @@ def main() -> None:
         fastest_peer = min(taken for name, taken in seconds.items() if name.startswith("Fuxi"))
         rows = [(name, len(train) / taken, fastest_peer / taken) for name, taken in seconds.items()]
         headers = "training", "rows a second", "× FuxiCTR"
-        print(tabulate(rows, headers, "github", ("", ",.0f", ".1f")), end="\n\n")
+        show("training", tabulate(rows, headers, "github", ("", ",.0f", ".1f")), arguments)
 
         with torch.no_grad():
             seconds = median_seconds(scoring(train, peer, *trainers), SCORING_ROUNDS)
         forward = seconds["recbench forward"]
         rows = [(name, 1e6 * took / SCORED_ROWS, took / forward) for name, took in seconds.items()]
-        print(tabulate(rows, ("scoring", "ms per 1,000 rows", "× forward"), "github", ".2f"))
+        headers = "scoring", "ms per 1,000 rows", "× forward"
+        show("scoring", tabulate(rows, headers, "github", ".2f"), arguments)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,118 @@
+"""Time whole commands from an empty cache beside release 0.1.0, and show where the time goes.
+
+python benchmarks/speed/commands.py
+python benchmarks/speed/commands.py --long
+
+The release comes from `git archive`. Each side first runs on the demo data, untimed, so that
+Numba's compiled kernels are on disk for both, as they are after a user's first command.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+from sampled import PHASES
+from tables import parser_for, show
+from tabulate import tabulate
+
+RELEASE = "06978ab"
+ROOT = Path(__file__).resolve().parents[2]
+COMPARED = {
+    "selective": "selective --data ml-100k --methods pru,ddu,sngp,ensemble,mc-dropout",
+    "active": "active --data ml-1m --methods pru,random --steps 6",
+}
+LONG = {
+    "active, 50 steps": "active --data ml-1m --methods pru,random",
+    "ood": "ood --data ml-1m --holdout genre:3",
+}
+WARM_UP = "selective --data demo --methods pru,sngp,mc-dropout --backbone deepfm:epochs=1"
+Column = dict[str, float]
+
+
+def export_release(folder: Path) -> Path:
+    archive = subprocess.check_output(["git", "archive", RELEASE, "recbench"], cwd=ROOT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    return folder
+
+
+def measure(source: Path, command: str, threads: int) -> tuple[Column, Column]:
+    """The command's costs and its AUCs, with the package that lies in `source`."""
+    print(f"recbench {command}, from {source}", file=sys.stderr)
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = os.environ | {"PYTHONPATH": str(source), "RECBENCH_CACHE": f"{scratch}/cache"}
+        words = *command.split(), f"--threads={threads}", "--device=cpu", "--out=out", "--quiet"
+        program = sys.executable, Path(__file__).resolve().with_name("sampled.py"), "time.json"
+        started = time.perf_counter()
+        child = subprocess.Popen(
+            [*program, *words], cwd=scratch, env=environment, stdout=subprocess.DEVNULL
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - started
+        if status:
+            sys.exit("The command failed.")
+        sampled = json.loads(Path(scratch, "time.json").read_text())
+        metrics = pd.read_csv(Path(scratch, "out", "metrics.csv"), keep_default_na=False)
+    phases = {phase: sampled["seconds"].get(phase, 0.0) for phase in PHASES}
+    phases["other"] += seconds - sum(phases.values())
+    costs = phases | {
+        "**seconds in all**": seconds,
+        "seconds of CPU": usage.ru_utime + usage.ru_stime,
+        "million rows trained": sampled["rows"] / 1e6,
+        "peak GB": usage.ru_maxrss * 1024 / 1e9,
+    }
+    return costs, mean_aucs(metrics)
+
+
+def mean_aucs(metrics: pd.DataFrame) -> Column:
+    """Each method's AUC on all test rows; for `active`, its mean over the steps."""
+    is_auc = metrics.metric.isin(["auc", "auc_warm", "auc_cold"])
+    aucs = metrics[is_auc & ~metrics.setting.str.contains("coverage")].astype({"value": float})
+    means = aucs.groupby(["method", "metric"], sort=False).value.mean()
+    return {", ".join(key): value for key, value in means.items()}
+
+
+def table(columns: dict[str, Column], corner: str, style: str) -> str:
+    rows = pd.DataFrame(columns).rename_axis(corner)
+    return tabulate(rows, "keys", "github", floatfmt=style)
+
+
+def compare(names: list[str], threads: int) -> str:
+    costs, aucs = {}, {"0.1.0": {}, "now": {}}
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = {"0.1.0": export_release(Path(scratch)), "now": ROOT}
+        for source in sources.values():
+            measure(source, WARM_UP, threads)
+        for name in names:
+            for side, source in sources.items():
+                costs[f"`{name}`, {side}"], found = measure(source, COMPARED[name], threads)
+                aucs[side] |= {f"`{name}`: {what}": value for what, value in found.items()}
+    totals = [column["**seconds in all**"] for column in costs.values()]
+    ratios = [
+        f"`{name}` is **{before / now:.2f}** times as fast"
+        for name, before, now in zip(names, totals[::2], totals[1::2], strict=True)
+    ]
+    aucs["difference"] = {what: aucs["now"][what] - value for what, value in aucs["0.1.0"].items()}
+    return "\n\n".join(
+        [f"{', and '.join(ratios)}.", table(costs, "", ".1f"), table(aucs, "test AUC", ".4f")]
+    )
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("--only", nargs="+", choices=COMPARED, default=list(COMPARED))
+    parser.add_argument("--long", action="store_true", help="time two long commands, alone")
+    arguments = parser.parse_args()
+    if not arguments.long:
+        return show("commands", compare(arguments.only, arguments.threads), arguments)
+    measure(ROOT, WARM_UP, arguments.threads)
+    costs = {name: measure(ROOT, command, arguments.threads)[0] for name, command in LONG.items()}
+    return show("long-commands", table(costs, "", ".1f"), arguments)
+
+
+if __name__ == "__main__":
+    main()
