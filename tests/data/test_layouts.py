@@ -88,8 +88,8 @@ def results(cli):
         {
             "user": np.arange(240) % 20,
             "item": [f"{item:03}" for item in np.arange(240) * 7 % 23],
-            "y": rng.integers(0, 2, 240),
-            "p": rng.integers(1, 100, 240) / 100,
+            "y": np.append(np.ones(80, int), rng.integers(0, 2, 160)),
+            "p": rng.integers(30, 60, 240) / 100,
             "q": rng.integers(1, 100, 240) / 100,
             "day": np.repeat(["01", "02", "03"], 80),
         }
@@ -97,10 +97,12 @@ def results(cli):
 
     def run(commands, result, layouts):
         for number, name in enumerate(layouts):
-            LAYOUTS[name](frame, Path(f"log{number}"))
+            log = Path(str(number), "log")
+            log.parent.mkdir()
+            LAYOUTS[name](frame, log)
             flags = ["--columns", ",".join(frame)] if "headerless" in name else []
             for command in commands:
-                words = command.format(log=f"log{number}", out=f"out{number}").split()
+                words = command.format(log=log, out=f"out{number}").split()
                 finished = cli(*words, *flags, "--quiet")
                 assert finished.status == 0, (name, finished.err)
             yield pd.read_csv(result.format(out=f"out{number}"), dtype=str)
@@ -132,8 +134,17 @@ def test_a_model_is_fitted_and_used_alike_in_every_layout(results, commands):
         assert not differences.any(axis=None), name
 
 
-def test_predictions_are_judged_alike_in_a_file_and_in_folders(results):
-    command = "judge {log} --label y --probability p --uncertainty q --out {out}"
-    layouts = ["spreadsheet", "headerless parts", "json_lines partitions"]
-    first, *others = (found["value"] for found in results([command], "{out}/metrics.csv", layouts))
-    assert first.notna().any() and all(first.equals(other) for other in others)
+@pytest.mark.parametrize(
+    ("command", "result"),
+    [
+        ("judge {log} --label y --probability p --uncertainty q", "metrics.csv"),
+        ("slices {log} --label y --probability p --over day,item", "slices.csv"),
+        ("drift {log} {log} --numeric p,q", "drift.csv"),
+    ],
+    ids=["judge", "slices", "drift"],
+)
+def test_a_file_and_a_folder_get_the_same_verdict(results, command, result):
+    layouts = ["headerless", "json_lines partitions"]
+    first, second = results([command + " --out {out}"], "{out}/" + result, layouts)
+    assert len(first)
+    pd.testing.assert_frame_equal(first, second)
