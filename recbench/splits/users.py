@@ -14,7 +14,6 @@ from recbench.data.interactions.log import InteractionLog
 from recbench.data.interactions.matrices import (
     binary_matrix,
     column_sizes,
-    in_id_order,  # noqa: F401
     row_sizes,
     shuffled_places,
 )

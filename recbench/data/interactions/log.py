@@ -3,7 +3,6 @@
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,6 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 from scipy.sparse import csr_array
 
-from recbench import registry
 from recbench.data.formats.cells import stray_spaces
 from recbench.data.formats.ids import plain_ids
 from recbench.data.interactions.matrices import binary_matrix, in_id_order
@@ -78,14 +76,6 @@ class InteractionLog:
         """Users by items, with a 1 for each pair among these rows."""
         shape = len(self.all_user_ids), len(self.all_item_ids)
         return binary_matrix(self.users[rows], self.items[rows], shape)
-
-    # Until its callers split for themselves, the log stands in for its default split.
-    everything = matrix
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("train", "held_out", "splits", "user_ids", "item_ids", "notes"):
-            raise AttributeError(name)
-        return getattr(registry.create("splitter", "users").split(self), name)
 
 
 def write_log(source: LogSource, folder: Path) -> None:

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbench import progress
-from recbench.data import sources
 from recbench.data.formats.cells import refuse_any
 from recbench.data.formats.text_table import TextTable
 from recbench.data.sources import LOWEST_LIKED_RATING, NEEDS_ID
@@ -42,14 +41,6 @@ class LogSource(NamedTuple):
     """What is known of the users, as text. The first column is the user's id."""
     content: Any = None
     """JSON that changes whenever the attributes would: the fingerprint covers only the pairs."""
-
-    # Until serving opens the encoded log, it asks for this.
-    @property
-    def folder(self) -> bool | None:
-        return True if self.layout else None
-
-    def pairs(self) -> tuple[pa.DictionaryArray, pa.DictionaryArray]:
-        return sources.LogSource(self.info, lambda: (p[:2] for p in self.stream())).pairs()
 
 
 class PairColumns(NamedTuple):

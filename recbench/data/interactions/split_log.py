@@ -13,7 +13,6 @@ from scipy.sparse import csr_array, load_npz, save_npz
 
 from recbench.data.interactions.log import read_ids, write_ids
 from recbench.data.interactions.matrices import (
-    binary_matrix,  # noqa: F401
     column_sizes,
     occupied_rows,
     row_sizes,

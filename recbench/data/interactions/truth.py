@@ -87,7 +87,7 @@ def _from_table(table: TextTable, spec: DataSpec) -> HeldOutPairs:
     is_target = np.asarray(pc.not_equal(items, ""))
     if columns.rating:
         ratings = flat.numbers(rows, columns.rating)
-        notes += unrated_note(np.count_nonzero(is_target & np.isnan(ratings)))
+        notes += unrated_note(int(np.sum(is_target & np.isnan(ratings))))
         is_target = is_target & (ratings >= columns.lowest)
     pairs = Pairs(users.filter(is_target), items.filter(is_target))
     truth = _encoded(table.path, [pairs], users.filter(~is_target), notes, digests(table.path))
