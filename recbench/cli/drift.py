@@ -32,13 +32,16 @@ def drift(
     probability: Annotated[
         str | None, typer.Option(metavar="COL", help="The model's score, to check that too.")
     ] = None,
+    item: Annotated[
+        str | None, typer.Option(metavar="COL", help="The item column, for a saved recommender.")
+    ] = None,
     fail: Annotated[bool, typer.Option("--fail", help="Exit with status 1 on an alarm.")] = False,
 ) -> None:
     """Is new data like the data that a model was trained on?"""
     from recbench.runs import drift as drifting
 
     values = given(numeric=numeric, multi=multi, drop=drop)
-    values |= given(time=time, period=period, probability=probability)
+    values |= given(time=time, period=period, probability=probability, item=item)
     options = drifting.DriftOptions.checked("drift", values)
     flags.ask(
         "drift",

@@ -118,6 +118,11 @@ def _of_run(folder: Path, options: SliceOptions) -> Findings:
         raise RecbenchError(
             f"{folder} is a run of {run.info.benchmark}. slices takes a safer or selective run."
         )
+    if "probability" in run.info.options:
+        raise RecbenchError(
+            f"{folder} is a run of judge, which keeps no columns to slice by. Give slices the file "
+            "that was judged, with --label and --probability."
+        )
     records = [record for record in run.records if record.rows_bytes and not record.error]
     if not records:
         raise RecbenchError(f"{folder} has no finished cell with rows to slice.")

@@ -80,7 +80,7 @@ class Checker:
         clock = None
         if times is not None:
             self._order, clock = in_time_order(times)
-            self.unit, self.periods = clock.periods(unit)
+            self.unit, self.periods = clock.periods(unit, may_be_hours=bool(profile.spans))
         self.level = FALSE_ALARM_RATE / (CHECKS_PER_COLUMN * columns * len(self.periods))
         # Without times on both sides, the new rows are taken to follow the reference at its pace.
         self._settings = [(TENTHS, max(0.5, rows / profile.rows))] * len(self.periods)
@@ -232,8 +232,8 @@ class _Comparison(NamedTuple):
     def _format(self, column: Categories) -> Check:
         """Where every id is new anyway, only its spelling can show that it was recoded."""
         found, known = formats(column), set(self.usual.formats)
-        new = Share(sum(one not in known for one in found), len(found))
-        chance = chance_between(Share(0, min(self.usual.rows, len(found))), new, self.level)
+        new = Share(sum(n for one, n in found.items() if one not in known), found.total())
+        chance = chance_between(Share(0, min(self.usual.rows, new.rows)), new, self.level)
         words = f"{percent(new.value)} of the values have a new length or new kinds of characters"
         return self._check(
             "format", 0, new.value, new.value, Bounds(LARGE_FORMAT, 0, chance), words

@@ -1,6 +1,7 @@
 """How far two samples differ, and how much of that chance could explain."""
 
 import math
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,8 @@ def shift(first: np.ndarray, second: np.ndarray) -> Shift:
     if not smaller.sum():
         return Shift(0.0, 0.0, 0)
     # Samples of equal size make the value mean the same at every size, and its noise symmetric.
-    larger = np.random.default_rng(0).binomial(larger, smaller.sum() / larger.sum())
+    rng = np.random.default_rng(zlib.crc32(smaller.astype("<i8").tobytes()))
+    larger = rng.binomial(larger, smaller.sum() / larger.sum())
     rows = larger.sum() + smaller.sum()
     fair = smaller.sum() / rows
     usable = larger + smaller >= 2

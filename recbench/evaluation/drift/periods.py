@@ -45,12 +45,15 @@ class Clock(NamedTuple):
             return []
         return [Period(_name(keys[a], unit), slice(a, b)) for a, b in pairwise(bounds)]
 
-    def periods(self, unit: str | None) -> tuple[str, list[Period]]:
-        """The periods to report, and their unit: the one asked for, or else one that suits."""
+    def periods(self, unit: str | None, may_be_hours: bool) -> tuple[str, list[Period]]:
+        """The periods to report, and their unit: the one asked for, or else one that suits.
+
+        Hours differ much from one another, which only a reference with times can allow for.
+        """
         if unit is not None:
             return unit, self._asked_for(unit)
         if self.is_calendar:
-            hours = self.cut("hour") if self.span() < DAY else []
+            hours = self.cut("hour") if may_be_hours and self.span() < DAY else []
             if len(hours) > 1:
                 return "hour", hours
             for longer in UNITS[1:]:

@@ -3,8 +3,9 @@
 Fields may be added, with defaults. None may change its meaning, nor may the rules for bins.
 """
 
-import re
 import zlib
+from collections import Counter
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -20,8 +21,8 @@ from recbench.evaluation.columns import Categories
 BUCKETS = 8192
 MISSING, PADDING = -1, -2
 TENTHS = "tenths"
-FORMATS_SAMPLED = 5000
-CHARACTER_KINDS = ((r"\d", "9"), (r"[A-Z]", "A"), (r"[^\W\dA-Z_]", "a"))
+FORMATS_SAMPLED = 2000
+FREE_TEXT_SHARE = 0.03  # of values with a format of their own
 
 
 class Variation(BaseModel):
@@ -117,21 +118,30 @@ def respelt(column: Categories) -> Categories:
     return Categories(np.append(places, -1)[column.codes], values)
 
 
-def formats(column: Categories) -> list[str]:
+def formats(column: Categories) -> Counter[str]:
     """How a sample of the values is written: "8:9a" is eight digits and lower-case letters."""
     codes = column.codes.ravel()
     codes = codes[:: 1 + len(codes) // FORMATS_SAMPLED]
-    found = []
-    for text in filter(None, column.values.take(codes[codes >= 0]).to_pylist()):
-        kinds = "".join(kind for pattern, kind in CHARACTER_KINDS if re.search(pattern, text))
-        found.append(f"{len(text)}:{kinds}" + "".join(sorted(set(re.findall(r"[\W_]", text)))))
+    codes, counts = np.unique(codes[codes >= 0], return_counts=True)
+    found: Counter[str] = Counter()
+    for text, count in zip(column.values.take(codes).to_pylist(), counts.tolist(), strict=True):
+        if text:
+            found[f"{len(text)}:" + "".join(sorted(set(map(_kind, set(text)))))] += count
     return found
 
 
 def usual_formats(column: Categories) -> list[str]:
-    """Those of `formats`, and a digit more for counters, which grow."""
-    seen = [(int(n), kinds) for n, _, kinds in (f.partition(":") for f in set(formats(column)))]
-    grown = [
-        (length + 1, kinds) for length, kinds in seen if kinds == "9" or (length - 1, kinds) in seen
-    ]
-    return sorted({f"{length}:{kinds}" for length, kinds in seen + grown})
+    """Those of `formats`, and a digit more for counters, which grow. None for free text."""
+    found = formats(column)
+    if list(found.values()).count(1) > FREE_TEXT_SHARE * found.total():
+        return []
+    seen = {(int(length), kinds) for length, kinds in (one.split(":", 1) for one in found)}
+    grown = {(n + 1, kinds) for n, kinds in seen if kinds == "9" or (n - 1, kinds) in seen}
+    return sorted(f"{length}:{kinds}" for length, kinds in seen | grown)
+
+
+@cache
+def _kind(character: str) -> str:
+    if character.isalpha():
+        return "A" if character.isupper() else "a"
+    return "9" if character.isdigit() else character

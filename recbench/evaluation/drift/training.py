@@ -20,6 +20,7 @@ from recbench.evaluation.drift.profile import (
 from recbench.evaluation.drift.profiling import Profiler
 
 MOST_CELLS = 2**25
+FEWEST_APART = 3
 ITEM = "item"
 
 
@@ -85,10 +86,9 @@ def _from_edges(array: pa.Array, rows: int) -> ColumnProfile:
     profile = ColumnProfile(kind="number", rows=rows)
     if edges:
         profile.high, profile.outside = edges[-1], rows // QUANTILE_BINS
-    # All of them different, and no run of whole numbers: the bins hold equal shares.
-    if len(edges) == QUANTILE_BINS - 1 and edges[-1] - edges[0] > 2 * QUANTILE_BINS * all(
-        edge.is_integer() for edge in edges
-    ):
+    # Close whole numbers are often tied, and ties make bins unequal.
+    is_tied = all(edge.is_integer() for edge in edges) and (np.diff(edges) < FEWEST_APART).any()
+    if len(edges) == QUANTILE_BINS - 1 and not is_tied:
         profile.low, profile.outside = edges[0], 2 * rows // QUANTILE_BINS
         # Just under each edge, since the model puts a value on an edge in the bin above.
         profile.edges = np.nextafter(np.array(edges, np.float32), np.float32(-np.inf)).tolist()

@@ -50,7 +50,7 @@ class Search:
             best = self._best(tables)
             if not self._is_off_overall:
                 curve, score = self._overall()
-                if score > max(best.score if best else 0, 0):
+                if score > 0 and (best is None or score > self._exact_score(best)):
                     self._is_off_overall = True
                     self._rows = self._rows._replace(expected=self._outcomes.corrected(curve))
                     tables = self._count()
@@ -76,6 +76,11 @@ class Search:
         tally = self._outcomes.tally(self._weights * self._left)
         level, curve = Curve.fit(tally, 1), Curve.fit(tally, self._outcomes.terms)
         return curve, max(level.gain - LEVEL_PENALTY, curve.gain - CURVE_PENALTY)
+
+    def _exact_score(self, candidate: Candidate) -> float:
+        """From the rows, as the overall score is. The tables' gains are only close."""
+        own = members(candidate.conditions, self._rows.codes) & self._left
+        return Curve.fit(self._outcomes.tally(self._weights * own), 1).gain - candidate.penalty
 
     def _best(self, tables: Tables) -> Candidate | None:
         rules = self._rules()

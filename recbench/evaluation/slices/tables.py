@@ -12,6 +12,7 @@ from recbench.evaluation.slices.dimensions import Condition, Dimension, Slice
 
 CHUNK_ROWS = 2**18
 MOST_CELLS, MOST_CELLS_IN_ALL, FEWEST_CELLS = 2**15, 2**24, 2**10
+RANGES_PER_BIN = 6
 
 
 class Rows(NamedTuple):
@@ -83,11 +84,16 @@ class Table:
         rows, observed, expected = totals.reshape(3, -1)[:, allowed]
         observed = observed.clip(0, rows)
         expected = (expected * rules.scale).clip(1e-9 * rows, (1 - 1e-9) * rows)
+        # Logarithms are slow, so cells within a standard deviation or so are passed over.
+        errors = observed - expected
+        is_off = errors**2 > 2 * rules.dispersion * expected * (1 - expected / rows)
+        off = np.flatnonzero(is_off & (errors < 0) if rules.only_shortfalls else is_off)
+        if not len(off):
+            return None
+        rows, observed, expected = rows[off], observed[off], expected[off]
         gains = rel_entr(observed, expected) + rel_entr(rows - observed, rows - expected)
-        if rules.only_shortfalls:
-            gains *= observed < expected
         best = int(gains.argmax())
-        cell = np.unravel_index(allowed[best], totals.shape[1:])
+        cell = np.unravel_index(allowed[off[best]], totals.shape[1:])
         conditions = tuple(
             Condition(at, *(ranges[code] if ranges else (int(code), int(code) + 1)))
             for at, ranges, code in zip(self.places, self._ranges, cell, strict=True)
@@ -145,6 +151,8 @@ class Tables:
 def _capped(dimensions: Sequence[Dimension], cells: int) -> tuple[int, ...]:
     """Sizes that fit the cells. A category gives up its rarest values, whose pairs are tiny."""
     sizes = [one.size for one in dimensions]
+    if len(sizes) > 1 and any(one.is_number for one in dimensions):
+        cells = max(cells // RANGES_PER_BIN, FEWEST_CELLS)
     if math.prod(sizes) > cells:
         small, large = np.argsort(sizes, kind="stable")
         sizes[small] = min(sizes[small], math.isqrt(cells))

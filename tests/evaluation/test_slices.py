@@ -1,0 +1,129 @@
+import importlib.util
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from sklearn.metrics import log_loss
+
+from recbench.errors import RecbenchError
+from recbench.evaluation.columns import Categories
+from recbench.evaluation.slices.dimensions import Condition, dimensions_of, members
+from recbench.evaluation.slices.outcomes import Outcomes
+from recbench.evaluation.slices.results import find_slices
+from recbench.evaluation.slices.tables import Rows, Rules, Tables
+
+spec = importlib.util.spec_from_file_location(
+    "slice_trials", Path(__file__).parents[2] / "benchmarks/trials/slices.py"
+)
+trials = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(trials)
+
+
+def small_log(seed=0):
+    """A sixth of the rows of the full trials, with more clicks to make up for it."""
+    return trials.Log(seed, 32_000, click_odds=0.08)
+
+
+@pytest.mark.parametrize("case", trials.CASES.values(), ids=lambda case: case.__name__)
+def test_errors_are_found_once_and_only_where_they_are(case):
+    # With few users, a pair of values is hard to tell from the habits of its heaviest users.
+    log = trials.Log(0) if case is trials.planted_pair_is_first_among_users else small_log()
+    assert case(log) == ("finding" not in case.__name__)
+
+
+def test_a_slice_is_told_apart_from_an_overall_error():
+    found = small_log().scale(0.7).scale(0.4, site=2, device=1).slices()
+    assert trials.names(found) == [trials.PAIR]
+    assert found.overall.total.ratio == pytest.approx(0.7, abs=0.03)
+
+
+def test_a_slice_that_escapes_the_overall_error_is_no_finding():
+    found = small_log().scale(0.6).scale(1 / 0.6, site=1).slices()
+    assert not found.findings
+    assert [one.slice for one in found.spared] == ["site=1"]
+
+
+def test_a_slot_with_its_own_range_of_scores_is_a_slice_and_no_overall_error():
+    found = small_log().scale(0.7, slot=0).slices()
+    assert (trials.names(found), found.overall) == (["slot=0"], None)
+
+
+def test_causes_are_ranked_by_loss_and_one_of_thousands_of_values_can_be_one():
+    found = small_log().scale(0.7, site=0).scale(0, ad=20).slices()
+    assert trials.names(found) == ["site=0", "ad=20"]
+    assert (found.findings[1].observed, found.findings[1].low) == (0, 0)
+
+
+@pytest.mark.parametrize(("depth", "conditions"), [(1, 1), (3, 3)])
+def test_depth_is_the_most_conditions(depth, conditions):
+    worst = small_log().scale(0.2, site=0, device=0, slot=0).slices(depth).findings[0]
+    assert len(worst.slice.split(" & ")) == conditions
+
+
+def test_the_loss_saved_is_that_of_shifting_the_slices_odds():
+    rng = np.random.default_rng(0)
+    labels, predicted = (rng.random(3000) < 0.3).astype(np.uint8), np.full(3000, 0.2)
+    saved = log_loss(labels, predicted) - log_loss(labels, np.full(3000, labels.mean()))
+    assert Outcomes.of_clicks(labels, predicted).excess().gain / 3000 == pytest.approx(saved)
+
+
+def test_tables_agree_with_counting_each_slice_by_hand():
+    rng = np.random.default_rng(0)
+    site = Categories(rng.integers(4, size=900), pa.array(list("abcd")))
+    price = np.where(rng.random(900) < 0.1, np.nan, rng.random(900))
+    dimensions = [*dimensions_of("site", site, 1), *dimensions_of("price", price, 1)]
+    codes, predicted = [one.codes for one in dimensions], np.full(900, 0.3)
+    labels = (rng.random(900) < 0.3).astype(np.uint8)
+    tables, kept = Tables(dimensions, 2, 900), rng.random(900) < 0.7
+    tables.add(Rows(codes, labels, predicted, None), np.ones(900, bool))
+    tables.add(Rows(codes, labels, predicted, None), ~kept, -1)
+
+    def gain(conditions):
+        own = labels[members(conditions, codes) & kept]
+        if len(own) < 20:
+            return 0
+        return len(own) * (loss(own, 0.3) - loss(own, own.mean()))
+
+    def loss(own, rate):
+        return -np.log(np.where(own, rate, 1 - rate)).mean()
+
+    pairs = [
+        (Condition(0, code, code + 1), Condition(1, *ends))
+        for code in range(4)
+        for ends in dimensions[1].ranges()
+    ]
+    best = next(c for c in tables.best(Rules(20, 900, 1, 1, False)) if len(c.conditions) == 2)
+    assert best.gain == pytest.approx(max(map(gain, pairs)))
+    assert best.gain == pytest.approx(gain(best.conditions))
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        np.random.default_rng(0).lognormal(0, 3, 2000),
+        np.random.default_rng(0).normal(0, 1e-5, 2000),
+        np.random.default_rng(0).poisson(0.5, 2000) * np.random.default_rng(1).random(2000),
+        np.tile([1, 2, 3, np.nan], 50),
+    ],
+)
+def test_a_numeric_slices_name_says_exactly_which_rows_it_holds(numbers):
+    (dimension,) = dimensions_of("x", numbers, 1)
+    x = numbers.astype(np.float32)
+    for low, high in dimension.ranges():
+        name = dimension.describe(low, high)[1:]
+        ends = name.strip("=<>[)").split(", ")
+        if name == "=(missing)":
+            described = np.isnan(x)
+        elif name.startswith("=["):
+            described = (x >= np.float32(ends[0])) & (x < np.float32(ends[1]))
+        else:
+            compare = {"=": np.equal, ">": np.greater_equal, "<": np.less}[name[0]]
+            described = compare(x, np.float32(ends[0]))
+        assert (described == members((Condition(0, low, high),), [dimension.codes])).all()
+
+
+def test_too_many_columns_for_pairs_are_refused():
+    columns = [(f"c{n}", np.arange(100.0)) for n in range(101)]
+    with pytest.raises(RecbenchError, match="--depth 1"):
+        find_slices(Outcomes.of_clicks(np.zeros(100, np.uint8), np.full(100, 0.1)), columns)
