@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -16,12 +17,13 @@ from recbench.data.clicks.review import review
 from recbench.data.clicks.vocabulary import Vocabulary
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
+from recbench.evaluation.drift.training import profile_clicks
 from recbench.evaluation.roc import auc
 from recbench.models.click.base import with_layout
 from recbench.models.click.neural.examples import SCORING_BATCH, id_batches
 from recbench.models.click.saving import load_model
 from recbench.runtime import Runtime
-from recbench.serving.folder import Manifest, Part, read_manifest, save
+from recbench.serving.folder import Manifest, Part, read_manifest, save, write_profile
 from recbench.serving.thresholds import quantiles_of
 from recbench.splits.rows import default_splitter
 from recbench.uncertainty.base import Predictor
@@ -44,6 +46,8 @@ class SavedClickModel:
     quantiles: np.ndarray
     """Of the validation rows' uncertainty."""
     device: str
+    profile: dict[str, Any] | None = None
+    """Of the training data, for drift. Loading leaves it in the folder."""
 
     @classmethod
     def fit(
@@ -85,7 +89,9 @@ class SavedClickModel:
         vocabulary = Vocabulary.of(train.encoder)
         # Validation rows may lack unseen ids, and `score` must not be the first to fail on one.
         predictor.predict([torch.from_numpy(vocabulary.unseen_row()).to(runtime.device)])
-        return cls(manifest, vocabulary, predictor, quantiles_of(uncertainty), runtime.device)
+        quantiles = quantiles_of(uncertainty)
+        profile = profile_clicks(table, split.train, probability)
+        return cls(manifest, vocabulary, predictor, quantiles, runtime.device, profile)
 
     def save(self, folder: Path) -> None:
         state = self.predictor.state
@@ -93,6 +99,8 @@ class SavedClickModel:
             raise RecbenchError(f"The method's fit must return only tensors, unlike {odd[0]!r}.")
 
         def write(scratch: Path) -> None:
+            assert self.profile is not None
+            write_profile(scratch, self.profile)
             self.vocabulary.save(scratch)
             save_models(self.predictor, scratch)
             tensors = {name: value.cpu().contiguous().clone() for name, value in state.items()}

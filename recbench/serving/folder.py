@@ -13,7 +13,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from recbench import progress, registry
-from recbench.errors import RecbenchError
+from recbench.errors import RecbenchError, printable
 from recbench.options import Component
 from recbench.store import cache
 from recbench.store.destination import Inputs, check_folder
@@ -51,7 +51,7 @@ class Part(BaseModel):
         return cls(
             name=entry.name,
             options=component.model_dump(mode="json"),
-            plugin=entry.origin if entry.family == "plugin" else None,
+            plugin=printable(entry.origin) if entry.family == "plugin" else None,
             source=registry.identity(component).get("source") if entry.family == "plugin" else None,
         )
 
@@ -139,6 +139,10 @@ def save(folder: Path, manifest: Manifest, write_files: Callable[[Path], None]) 
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
         _move_in(folder)
+
+
+def write_profile(folder: Path, profile: dict[str, Any]) -> None:
+    (folder / PROFILE).write_text(json.dumps(profile, separators=(",", ":")), "utf-8")
 
 
 def _lock(folder: Path) -> FileLock:

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +19,11 @@ from recbench.data.interactions.logs import find_log
 from recbench.data.interactions.matrices import binary_matrix, column_sizes
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
+from recbench.evaluation.drift.training import profile_items
 from recbench.models.ranking.base import Recommender, State
 from recbench.models.ranking.top_k import top_k
 from recbench.runtime import Runtime
-from recbench.serving.folder import Manifest, Part, read_manifest, save
+from recbench.serving.folder import Manifest, Part, read_manifest, save, write_profile
 from recbench.store.files import require_disk
 
 STATE, ITEMS = "state.safetensors", "items.json"
@@ -35,6 +37,8 @@ class RankingModel:
     state: State
     items: pa.Array
     """Most popular first, since ties in score go to the earlier item."""
+    profile: dict[str, Any] | None = None
+    """Of the training data, for drift. Loading leaves it in the folder."""
 
     @classmethod
     def fit(cls, spec: DataSpec, label: str, seed: int, runtime: Runtime) -> "RankingModel":
@@ -63,7 +67,8 @@ class RankingModel:
         )
         state = recommender.fit(matrix, seed, runtime)
         _require_usable(label, recommender, state, matrix)
-        return cls(manifest, recommender, state, log.all_item_ids.take(order))
+        items = log.all_item_ids.take(order)
+        return cls(manifest, recommender, state, items, profile_items(items, column_sizes(matrix)))
 
     @cached_property
     def item_index(self) -> IdIndex:
@@ -79,6 +84,8 @@ class RankingModel:
         require_disk(folder, needed, "The model", "Choose another --out.")
 
         def write(scratch: Path) -> None:
+            assert self.profile is not None
+            write_profile(scratch, self.profile)
             (scratch / ITEMS).write_text(json.dumps(self.items.to_pylist()), "utf-8")
             try:
                 save_file(arrays, scratch / STATE)  # not through bytes: EASE's can fill the memory

@@ -84,7 +84,7 @@ def test_the_wrong_command_names_the_right_one(cli, released):
 
 def test_fit_replaces_a_model_whole(cli, released):
     assert cli(*FIT, "--out", "pru").status == 0
-    assert set(contents("pru")) == {"model.json", "items.json", "state.safetensors"}
+    assert set(contents("pru")) == {"model.json", "items.json", "profile.json", "state.safetensors"}
     assert not list(Path().rglob(".incoming*"))
 
 
@@ -97,7 +97,7 @@ def test_fit_keeps_the_folder_its_link_and_its_permissions(cli, released, monkey
     assert cli(*FIT, "--out", "link").status == 0 and Path("link").is_symlink()
     monkeypatch.chdir(folder)
     assert cli(*FIT, "--data", "../histories.csv", "--out", ".").status == 0
-    assert set(contents(".")) == {"model.json", "items.json", "state.safetensors"}
+    assert set(contents(".")) == {"model.json", "items.json", "profile.json", "state.safetensors"}
     assert (folder.stat().st_ino, folder.stat().st_mode) == (before.st_ino, before.st_mode)
     assert {(folder / name).stat().st_mode & 0o777 for name in ("model.json", "items.json")} == {
         0o600
@@ -114,7 +114,7 @@ def test_a_model_whose_move_was_cut_short_opens_whole(cli, released, monkeypatch
         patch.setattr(Path, "replace", replace)
         assert cli(*FIT, "--out", "pru").status == 130
     assert cli("recommend", "pru", "histories.csv", "--out", "out.csv").status == 0
-    assert set(contents("pru")) == {"model.json", "items.json", "state.safetensors"}
+    assert set(contents("pru")) == {"model.json", "items.json", "profile.json", "state.safetensors"}
 
 
 @pytest.mark.parametrize("file", ["pru/notes.txt", "other/model.json", "other/notes.txt"])
