@@ -45,7 +45,7 @@ class LoadedModel:
         if not isinstance(self._model, SavedClickModel):
             raise RecbenchError("This model is a recommender. Call its recommend.")
         table = FrameTable(frame)
-        scorer = Scorer(self._model, table, coverage)
+        scorer = Scorer(self._model, table, coverage, len(frame) >= FEWEST_ROWS_TO_WARN)
         if taken := [name for name in scorer.outputs if name in table.columns]:
             raise RecbenchError(f"The DataFrame already has a column {taken[0]!r}. Rename it.")
         pieces = [[np.empty(0, kind.to_pandas_dtype()) for kind in scorer.outputs.values()]]
@@ -53,7 +53,7 @@ class LoadedModel:
         texts = [rows.combine_chunks().to_batches()[0] for rows in batches]
         with _taking_turns():
             pieces += map(scorer.score, texts)
-        for warning in scorer.unseen.warnings() if len(frame) >= FEWEST_ROWS_TO_WARN else ():
+        for warning in scorer.unseen.warnings():
             progress.warn(warning)
         columns = map(np.concatenate, zip(*pieces, strict=True))
         return frame.assign(**dict(zip(scorer.outputs, columns, strict=True)))

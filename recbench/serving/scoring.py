@@ -25,7 +25,14 @@ CHUNK_ROWS = 2**16
 class Scorer:
     """Scores one table's rows in order, a chunk at a time, and keeps count of what it met."""
 
-    def __init__(self, model: SavedClickModel, table: TextTable, coverage: float | None) -> None:
+    def __init__(
+        self,
+        model: SavedClickModel,
+        table: TextTable,
+        coverage: float | None,
+        counts_unseen: bool = True,
+    ) -> None:
+        self._counts_unseen = counts_unseen
         self._model, self._table, self._chunks = model, table, 0
         self._threshold = None if coverage is None else Threshold.at(coverage, model.quantiles)
         self.outputs = {"probability": pa.float64(), "uncertainty": pa.float64()}
@@ -43,7 +50,8 @@ class Scorer:
                 probability[rows], uncertainty[rows] = self._model.predict(
                     whole, self._chunks, layout
                 )
-        self.unseen.add(texts, ids)
+        if self._counts_unseen:
+            self.unseen.add(texts, ids)
         self.rows, self._chunks = self.rows + len(texts), self._chunks + 1
         if self._threshold is None:
             return [probability, uncertainty]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -67,7 +68,8 @@ class FrameTable(TextTable):
 def as_arrow(values: pd.Series) -> pa.Array | pa.ChunkedArray:
     """Mixed types, such as the ids 7 and "a7", intervals, periods and UUIDs become text."""
     with suppress(pa.ArrowException, OverflowError):
-        array = pa.array(values, from_pandas=True)
+        plain = values.to_numpy() if isinstance(values.dtype, np.dtype) else values  # quicker
+        array = pa.array(plain, from_pandas=True)
         kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
         if not isinstance(kind, pa.BaseExtensionType | pa.StructType):
             return array

@@ -54,6 +54,9 @@ class IdIndex:
 
     def find(self, texts: pa.Array) -> np.ndarray:
         """Each text's position among the keys, or -1."""
+        if len(texts) == 1 and (text := texts[0].as_py()) in self._exact:
+            # A service's usual call, where building an index costs far more than the search.
+            return np.array([self._exact.get_loc(text)])
         codes, distinct = factorize(texts)
         found = self._exact.get_indexer(_hashed(distinct))
         missed = np.flatnonzero(found < 0)
