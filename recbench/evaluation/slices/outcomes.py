@@ -11,6 +11,7 @@ BINS_PER_LOGIT, LOWEST_LOGIT = 20, -14
 BINS = -2 * LOWEST_LOGIT * BINS_PER_LOGIT + 1
 RIDGE = 1e-3
 FEWEST_FOR_A_JACKKNIFE = 10
+TYPICAL_PART = 0.2  # of a user's rows, in one slice
 
 
 class Tally(NamedTuple):
@@ -129,12 +130,11 @@ class Outcomes:
         observed, expected, bins = self.observed[rows], self.expected[rows], self.bins[rows]
         return replace(self, observed=observed, expected=expected, bins=bins, users=users)
 
-    def tally(self, weights: np.ndarray | None = None) -> Tally:
-        scale = 1 if weights is None else weights
-        rows = np.bincount(self.bins, weights, BINS)
+    def tally(self) -> Tally:
+        rows = np.bincount(self.bins, minlength=BINS)
         used = np.flatnonzero(rows)
-        observed = np.bincount(self.bins, self.observed * scale, BINS)
-        expected = np.bincount(self.bins, self.expected * scale, BINS)
+        observed = np.bincount(self.bins, self.observed, BINS)
+        expected = np.bincount(self.bins, self.expected, BINS)
         return Tally(rows[used], observed[used], expected[used], used)
 
     def corrected(self, curve: Curve | None) -> np.ndarray:
@@ -189,7 +189,7 @@ class Outcomes:
         if self.users is None or not self.user_variance:
             return None
         spreads = np.bincount(self.users, self.expected * (1 - self.expected))
-        return 1 / (1 + self.user_variance * spreads)[self.users]
+        return 1 / (1 + self.user_variance * TYPICAL_PART * spreads)[self.users]
 
     def _spread(self) -> float:
         assert self.users is not None

@@ -18,7 +18,7 @@ from recbench.evaluation.slices.tables import Candidate, Rows, Rules, Tables
 MOST_SLICES = 20
 MOST_DOUBTFUL, LOWEST_SCORE = 3, -3.5
 LEVEL_PENALTY, CURVE_PENALTY = 2.0, 8.0
-REFINED = 8
+SHORTLIST = 8
 
 
 class Proposal(NamedTuple):
@@ -47,14 +47,13 @@ class Search:
         found: list[Candidate] = []
         tables = self._count()
         while len(found) < MOST_SLICES and self._left.any():
-            best = self._best(tables)
-            if not self._is_off_overall:
-                curve, score = self._overall()
-                if score > 0 and (best is None or score > self._exact_score(best)):
-                    self._is_off_overall = True
-                    self._rows = self._rows._replace(expected=self._outcomes.corrected(curve))
-                    tables = self._count()
-                    continue
+            curve, score = self._overall()
+            best = self._best(tables, curve if self._is_off_overall else None)
+            if not self._is_off_overall and score > max(best.score if best else 0, 0):
+                self._is_off_overall = True
+                self._rows = self._rows._replace(expected=self._outcomes.corrected(curve))
+                tables = self._count()
+                continue
             if best is None or best.score < LOWEST_SCORE:
                 break
             found.append(best)
@@ -73,22 +72,29 @@ class Search:
 
     def _overall(self) -> tuple[Curve, float]:
         """A correction of all the rows that are left, and its score beside a slice's."""
-        tally = self._outcomes.tally(self._weights * self._left)
-        level, curve = Curve.fit(tally, 1), Curve.fit(tally, self._outcomes.terms)
-        return curve, max(level.gain - LEVEL_PENALTY, curve.gain - CURVE_PENALTY)
+        left = self._outcomes.take(self._left)
+        tally = left.tally()
+        level, curve = Curve.fit(tally, 1), Curve.fit(tally, left.terms)
+        if self._is_off_overall or curve.gain < LEVEL_PENALTY:
+            return curve, 0.0
+        inflation = left.inflation(curve)
+        scores = level.gain / inflation - LEVEL_PENALTY, curve.gain / inflation - CURVE_PENALTY
+        return curve, max(scores)
 
-    def _exact_score(self, candidate: Candidate) -> float:
-        """From the rows, as the overall score is. The tables' gains are only close."""
-        own = members(candidate.conditions, self._rows.codes) & self._left
-        return Curve.fit(self._outcomes.tally(self._weights * own), 1).gain - candidate.penalty
-
-    def _best(self, tables: Tables) -> Candidate | None:
+    def _best(self, tables: Tables, curve: Curve | None) -> Candidate | None:
+        """The tables make a shortlist, and the rows decide, since only they show the users."""
         rules = self._rules()
         ranked = tables.best(rules)
         if self._depth > 2:
             pairs = [candidate for candidate in ranked if len(candidate.conditions) == 2]
-            ranked += [deeper for pair in pairs[:REFINED] for deeper in self._within(pair, rules)]
-        return max(ranked, key=lambda candidate: candidate.score, default=None)
+            ranked += [deeper for pair in pairs[:SHORTLIST] for deeper in self._within(pair, rules)]
+        shortlist = []
+        for candidate in sorted(ranked, key=lambda candidate: -candidate.score)[:SHORTLIST]:
+            own = np.flatnonzero(members(candidate.conditions, self._rows.codes) & self._left)
+            excess = self._outcomes.take(own).excess(curve, curve_inflation=0)
+            if excess.sign == candidate.sign:
+                shortlist.append(candidate._replace(gain=excess.z**2 / 2))
+        return max(shortlist, key=lambda candidate: candidate.score, default=None)
 
     def _within(self, pair: Candidate, rules: Rules) -> list[Candidate]:
         """The best slices with one more condition."""
