@@ -7,8 +7,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recbench import progress
+from recbench.data.interactions.matrices import column_sizes
 from recbench.data.interactions.split_log import HeldOut
-from recbench.evaluation.metrics.ranking import recall_at
+from recbench.evaluation import forecast
+from recbench.evaluation.metrics.ranking import Hits, Ndcg, recall_at
+from recbench.kernels.ranks import target_ranks
 from recbench.models.ranking.base import Recommender, State
 from recbench.models.ranking.top_k import top_k
 from recbench.runtime import Runtime
@@ -16,6 +19,7 @@ from recbench.store.records import Measure, measure
 
 CHECKPOINTS = 10
 MOST_CHECKPOINT_USERS = 2_000
+MOST_FORECAST_USERS = 5_000
 
 
 class Trained(NamedTuple):
@@ -52,12 +56,52 @@ def ranked_lists(model: Recommender, state: State, histories: csr_array, k: int)
     return np.concatenate(blocks)
 
 
+class Ranked(NamedTuple):
+    """A line of `lists` and of `signals` for each held-out row, and a rank for each target."""
+
+    lists: np.ndarray
+    ranks: np.ndarray
+    signals: np.ndarray
+    quality: np.ndarray
+    """What the signals are to forecast."""
+
+
+def rank_held_out(
+    model: Recommender, state: State, train: csr_array, held_out: HeldOut, k: int
+) -> Ranked:
+    """Each block of users is scored once, and its scores are then dropped."""
+    blocks, popularity = [], column_sizes(train)
+    with progress.task("Ranking", len(held_out.users)) as advance:
+        for top in top_k(model, state, held_out.histories, max(k, forecast.DEPTH)):
+            histories, targets = held_out.histories[top.rows], held_out.targets[top.rows]
+            ranks = target_ranks(top.every_score, histories, targets)
+            signals = forecast.signals(histories, popularity, top.items, top.every_score)
+            blocks.append((top.items.astype(np.int32), ranks, signals))
+            advance(len(top.items))
+    lists, ranks, signals = map(np.concatenate, zip(*blocks, strict=True))
+    hits = Hits(lists[:, : forecast.DEPTH], held_out.targets)
+    return Ranked(lists, ranks, signals, Ndcg.at(k=forecast.DEPTH).per_user(hits))
+
+
+def fit_forecaster(
+    model: Recommender, state: State, train: csr_array, users: HeldOut
+) -> forecast.Forecaster | None:
+    """On users whose targets the model has not seen, if there are enough."""
+    if len(users.users) < forecast.FEWEST_USERS:
+        return None
+    ranked = rank_held_out(model, state, train, _sample(users, MOST_FORECAST_USERS), forecast.DEPTH)
+    return forecast.Forecaster.fit(ranked.signals, ranked.quality)
+
+
+def _sample(users: HeldOut, most: int) -> HeldOut:
+    return users.take(np.random.default_rng(0).permutation(len(users.users))[:most])
+
+
 class Convergence:
     """Mean Recall on validation users against the seconds trained so far."""
 
     def __init__(self, model: Recommender, users: HeldOut, k: int) -> None:
-        sample = np.random.default_rng(0).permutation(len(users.users))[:MOST_CHECKPOINT_USERS]
-        self.model, self.users, self.k = model, users.take(sample), k
+        self.model, self.users, self.k = model, _sample(users, MOST_CHECKPOINT_USERS), k
         self.points: dict[str, list[float]] = {"k": [k]}
 
     def add(self, trained: Trained) -> None:
@@ -71,10 +115,12 @@ class Convergence:
             self.points.setdefault(name, []).append(value)
 
 
-def timings(model: Recommender, seconds: list[float]) -> list[Measure]:
+def timings(model: Recommender, fits: list[list[float]]) -> list[Measure]:
+    """From the epochs' seconds of each fold's fit."""
+    seconds = [epoch for fit in fits for epoch in fit]
     has_epochs = type(model).fit_by_epoch is not Recommender.fit_by_epoch
     per_epoch = float(np.median(seconds)) if has_epochs else np.nan
     return [
         measure("seconds_per_epoch", per_epoch, "it is fitted in one step"),
-        measure("train_seconds", sum(seconds)),
+        measure("train_seconds", sum(seconds) / len(fits)),
     ]

@@ -76,8 +76,8 @@ def filtered(data: InteractionLog, minimum: Minimum) -> Kept:
     if len(kept) < FEWEST_USERS:
         raise RecbenchError(
             f"Only {len(kept)} of {len(data.all_user_ids):,} users have {minimum.items_per_user} "
-            f"or more distinct items, and a split needs {FEWEST_USERS}. Give a longer log, or check "
-            "--user, --item and --min-rating."
+            f"or more distinct items, and a split needs {FEWEST_USERS}. Give a longer log, or "
+            "check --user, --item and --min-rating."
         )
     counts = {
         "users": len(kept),

@@ -20,6 +20,8 @@ TABLES = ("metrics.csv", "leaderboard.md", "leaderboard.csv", "leaderboard.tex",
 FIGURES = (
     "tail.png",
     "training-time.png",
+    "worst-served.png",
+    "forecast.png",
     "auc-coverage.png",
     "tsne-*.png",
     "learning-curves-*.png",

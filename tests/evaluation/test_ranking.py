@@ -1,54 +1,124 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
-from sklearn.metrics import ndcg_score, recall_score
+from sklearn.metrics import average_precision_score, ndcg_score, recall_score
 
-from recbench.evaluation.metrics import ranking
-from recbench.evaluation.metrics.ranking import (
-    NO_ITEM,
-    per_user,
-    ranking_measures,
-    tail_mean,
-    tail_size,
-)
+from recbench.evaluation.metrics.base import metric_named
+from recbench.evaluation.metrics.ranking import Hits, PerUser, Recall, WholeNdcg, tail_size
+from recbench.evaluation.metrics.ranking_extras import CatalogueCoverage, PopularityBias
+from recbench.evaluation.predictions import NO_ITEM
+from recbench.kernels.ranks import plain_target_ranks, target_ranks
+from recbench.store.settings import Setting
+
+AT_K = ("recall", "full_recall", "ndcg", "precision", "hit", "mrr", "map")
+
+
+def per_user(name, lists, targets):
+    return metric_named(name, Setting()).per_user(Hits(np.asarray(lists), csr_array(targets)))
+
+
+def whole_ndcg(scores, truth, seen=None):
+    histories = csr_array(np.zeros(truth.shape) if seen is None else seen)
+    ranks = target_ranks(scores.astype(np.float32), histories, csr_array(truth))
+    return WholeNdcg().per_user(Hits(np.empty((len(truth), 0), int), csr_array(truth), ranks))
+
+
+def example(seed, users=8, items=20):
+    generator = np.random.default_rng(seed)
+    scores, truth = generator.random((users, items)), generator.random((users, items)) < 0.3
+    truth[:, 0] = True
+    return scores, truth, np.argsort(-scores)
 
 
 @given(st.integers(0, 999), st.integers(1, 25))
 def test_they_agree_with_scikit_learn(seed, k):
-    generator = np.random.default_rng(seed)
-    scores, truth = generator.random((8, 20)), generator.random((8, 20)) < 0.3
-    truth[:, 0] = True
-    lists = np.argsort(-scores)
-    columns = per_user(lists, csr_array(truth), [k])
-    for user, listed in enumerate(np.argsort(lists) < k):
-        assert columns[f"ndcg@{k}"][user] == pytest.approx(
-            ndcg_score(truth[[user]], scores[[user]], k=k)
-        )
-        hits = recall_score(truth[user], listed) * truth[user].sum()
-        assert columns[f"recall@{k}"][user] == pytest.approx(hits / min(k, truth[user].sum()))
+    scores, truth, lists = example(seed, users=1)
+    found = recall_score(truth[0], np.argsort(lists[0]) < k)
+    expected = {
+        f"ndcg@{k}": ndcg_score(truth, scores, k=k),
+        f"full_recall@{k}": found,
+        f"recall@{k}": found * truth.sum() / min(k, truth.sum()),
+        "map@20": average_precision_score(truth[0], scores[0]),
+    }
+    assert {n: per_user(n, lists, truth)[0] for n in expected} == pytest.approx(expected)
+    assert whole_ndcg(scores, truth) == pytest.approx(ndcg_score(truth, scores))
+
+
+def test_a_case_worked_by_hand():
+    lists, targets = [[9, 0, 8, 1, 2], [7, 8, 9, 6, 0]], [[1] * 5 + [0] * 5] * 2
+    expected = [2 / 4, 2 / 5, (0.63093 + 0.43068) / 2.56161, 2 / 4, 1, 1 / 2, (1 / 2 + 2 / 4) / 5]
+    for name, value in zip(AT_K, expected, strict=True):
+        assert per_user(f"{name}@4", lists, targets) == pytest.approx([value, 0], abs=1e-5)
+    lists = np.array([[3, 1, 0], [3, NO_ITEM, NO_ITEM]])
+    assert CatalogueCoverage.at(k=2).of(lists, items=5) == 2 / 5
+    assert PopularityBias.at(k=2).per_user(lists, np.array([9, 1, 9, 3, 9])).tolist() == [2, 3]
+
+
+def test_they_agree_with_ranx():
+    ranx = pytest.importorskip("ranx")
+    scores, truth, lists = example(0, users=50, items=60)
+    known = {str(u): {str(i): 1 for i in np.flatnonzero(row)} for u, row in enumerate(truth)}
+    run = {str(u): {str(i): s for i, s in enumerate(row)} for u, row in enumerate(scores)}
+    names = {name: name for name in AT_K[2:]} | {"full_recall": "recall", "hit": "hit_rate"}
+    ours = {
+        f"{its}@{k}": per_user(f"{n}@{k}", lists, truth)
+        for n, its in names.items()
+        for k in (3, 20)
+    }
+    ours["ndcg"] = whole_ndcg(scores, truth)
+    theirs = ranx.evaluate(ranx.Qrels(known), ranx.Run(run), list(ours))
+    assert {name: values.mean() for name, values in ours.items()} == pytest.approx(theirs, abs=1e-6)
+
+
+@pytest.mark.parametrize("recall", ["recall", "full_recall"])
+def test_they_agree_with_irspack(recall):
+    irspack = pytest.importorskip("irspack")
+    scores, truth, lists = example(0, users=10, items=60)
+
+    class Given(irspack.BaseRecommender):
+        def _learn(self):
+            pass
+
+        def get_score(self, users):
+            return scores[users].copy()
+
+    judge = irspack.Evaluator(
+        csr_array(truth * 1.0), cutoff=5, recall_with_cutoff=recall == "recall"
+    )
+    theirs = judge.get_score(Given(csr_array(truth.shape)))
+    names = {name: name for name in ("ndcg", "precision", "hit", "map")} | {"recall": recall}
+    for its, name in names.items():
+        assert per_user(f"{name}@5", lists, truth).mean() == pytest.approx(theirs[its], abs=1e-6)
+    assert CatalogueCoverage.at(k=5).of(lists, 60) == pytest.approx(theirs["appeared_item"] / 60)
 
 
 def test_the_ideal_list_is_cut_at_k():
-    columns = per_user(np.array([[0, 1, 2], [0, 9, 1]]), csr_array([[1] * 5 + [0] * 5] * 2), [3])
-    assert columns["ndcg@3"] == pytest.approx([1, 0.7039], abs=1e-4)
-    assert columns["recall@3"] == pytest.approx([1, 2 / 3])
+    lists, targets = [[0, 1, 2], [0, 9, 1]], [[1] * 5 + [0] * 5] * 2
+    assert per_user("ndcg@3", lists, targets) == pytest.approx([1, 0.7039], abs=1e-4)
+    assert per_user("recall@3", lists, targets) == pytest.approx([1, 2 / 3])
 
 
-def test_no_list_scores_zero_and_no_targets_is_left_out():
-    lists = np.array([[NO_ITEM, NO_ITEM], [0, 1], [2, NO_ITEM]])
-    columns = per_user(lists, csr_array([[0, 0, 1], [0, 0, 0], [0, 0, 1]]), [10**20])
-    for column in columns.values():
-        np.testing.assert_equal(column, [0, np.nan, 1])
-    worst, everyone = ranking_measures(columns, [0.3, 1])[:2]
-    assert (worst.setting, worst.value) == ("alpha=0.3", 0)
-    assert (everyone.setting, everyone.value) == ("alpha=1.0", 0.5)
+@pytest.mark.parametrize("name", sorted(set(AT_K) - {"precision"}))
+def test_no_list_scores_zero_and_no_targets_is_left_out(name):
+    lists, targets = [[NO_ITEM, NO_ITEM], [0, 1], [2, NO_ITEM]], [[0, 0, 1], [0, 0, 0], [0, 0, 1]]
+    np.testing.assert_equal(per_user(f"{name}@{10**20}", lists, targets), [0, np.nan, 1])
 
 
-def test_without_any_target_the_measure_is_undefined():
-    (measure,) = ranking_measures({"recall@5": np.array([np.nan])}, [1])
-    assert (measure.value, measure.reason) == (None, "no user has a target")
+def test_tied_scores_earn_their_expected_rank_among_the_unseen():
+    scores, seen = np.array([[9, 5, 1, 1, 1, 1, 0]] * 2), np.array([[1, 0, 1, 0, 0, 0, 0]] * 2)
+    assert whole_ndcg(scores, np.eye(7)[[3, 5]], seen) == pytest.approx(1 / np.log2(3 + 1))
+
+
+@given(st.integers(0, 999), st.integers(1, 70))
+def test_the_rank_kernel_agrees_with_its_twin(seed, items):
+    generator = np.random.default_rng(seed)
+    scores = generator.integers(-3, 4, (4, items)).astype(np.float32)
+    histories, targets = (csr_array(generator.integers(4, size=(4, items)) == 0) for _ in range(2))
+    given = scores, histories, targets > histories
+    np.testing.assert_array_equal(target_ranks(*given), plain_target_ranks(*given))
 
 
 @pytest.mark.parametrize(
@@ -56,13 +126,5 @@ def test_without_any_target_the_measure_is_undefined():
 )
 def test_tail_size(users, alpha, size):
     assert tail_size(users, alpha) == size
-    assert tail_mean(np.arange(users)[::-1], alpha) == (size - 1) / 2
-
-
-def test_intervals_are_those_of_a_plain_bootstrap():
-    values, alphas = np.random.default_rng(1).integers(0, 9, 80) / 8, [0.1, 0.3, 1]
-    generator = np.random.default_rng(0)
-    resamples = [values[generator.integers(80, size=80)] for _ in range(ranking.RESAMPLES)]
-    means = [[tail_mean(resample, alpha) for resample in resamples] for alpha in alphas]
-    expected = np.percentile(means, [2.5, 97.5], axis=1).T
-    np.testing.assert_allclose(ranking.tail_intervals(values, alphas), expected, atol=1e-12)
+    scored = PerUser(pa.array(map(str, range(users))), {"recall@5": np.arange(users)[::-1]})
+    assert Recall.at(k=5, alpha=alpha).value(scored, scored.weights) == (size - 1) / 2

@@ -40,7 +40,7 @@ class HeldOutPairs(NamedTuple):
     targets: csr_array
     without_targets: pa.Array
     notes: list[str]
-    content: Any
+    content: list[Any]
     """JSON that changes whenever the pairs would."""
     columns: list[str]
     """Of the file, if it is a table."""
@@ -59,7 +59,7 @@ def read_truth(path: Path, spec: DataSpec) -> HeldOutPairs:
         part = next(p for p in TARGET_PARTS if any(pairs.part == p for pairs in batches))
         note = f"The truth is {f'the {part} part' if part else 'all'} of {source.info.name}."
         chosen = (pairs for pairs in batches if pairs.part == part)
-        return _encoded(path, chosen, NO_IDS, [note], source.info.fingerprint)
+        return _encoded(path, chosen, NO_IDS, [note], [source.info.fingerprint])
     if _is_adjacency_list(path):
         _refuse_rating(spec, f"{path} is in LightGCN's layout, which has no ratings")
         note = f"Each line of {path.name} is read as a user and then their items."
@@ -90,12 +90,14 @@ def _from_table(table: TextTable, spec: DataSpec) -> HeldOutPairs:
         notes += unrated_note(int(np.sum(is_target & np.isnan(ratings))))
         is_target = is_target & (ratings >= columns.lowest)
     pairs = Pairs(users.filter(is_target), items.filter(is_target))
-    truth = _encoded(table.path, [pairs], users.filter(~is_target), notes, digests(table.path))
+    # Stored runs are matched by the digests alone, so a filter or list cells only add to them.
+    content: list[Any] = [*digests(table.path), *columns.notes, *(["lists"] * (flat is not table))]
+    truth = _encoded(table.path, [pairs], users.filter(~is_target), notes, content)
     return truth._replace(columns=table.columns)
 
 
 def _encoded(
-    path: Path, batches: Iterable[Pairs], others: pa.Array, notes: list[str], content: Any
+    path: Path, batches: Iterable[Pairs], others: pa.Array, notes: list[str], content: list[Any]
 ) -> HeldOutPairs:
     sides = [pa.chunked_array(side) for side in zip(*(b[:2] for b in batches), strict=True)]
     if not len(sides[0]):

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -23,19 +24,34 @@ class Hits:
     """Where each user's targets lie in their list.
 
     Row i of `lists` holds user i's distinct items, best first, as column numbers of `targets`. It
-    may be shorter than K.
+    may be shorter than K. `ranks` has each target's rank in the whole ranking, if that is known.
     """
 
-    def __init__(self, lists: np.ndarray, targets: csr_array) -> None:
-        users, places = np.nonzero(lists != NO_ITEM)
+    def __init__(
+        self, lists: np.ndarray, targets: csr_array, ranks: np.ndarray | None = None
+    ) -> None:
+        targets = targets != 0
+        self.targets, self.ranks = np.diff(targets.indptr), ranks
+        self.rows = np.repeat(np.arange(len(lists)), self.targets)
+        self.places = np.full(targets.nnz, np.inf)
+        """Of each target in its list, from 1. Infinite if it is not listed."""
         self.found = np.zeros(lists.shape, bool)
+        users, places = np.nonzero(lists != NO_ITEM)
         if len(users):
-            self.found[users, places] = targets[users, lists[users, places]] != 0
-        self.targets = np.diff((targets != 0).indptr)
+            numbered = csr_array(
+                (np.arange(targets.nnz) + 1, targets.indices, targets.indptr), targets.shape
+            )
+            numbers = numbered[users, lists[users, places]]
+            is_hit = self.found[users, places] = numbers > 0
+            self.places[numbers[is_hit] - 1] = places[is_hit] + 1
 
     def possible(self, k: int) -> np.ndarray:
         """The most hits that each user's top K could hold."""
         return np.minimum(self.targets, min(k, self.targets.max(initial=0)))
+
+    def over(self, amounts: np.ndarray, divisors: np.ndarray | float) -> np.ndarray:
+        """A ratio for each user, which is NaN for one who has no targets."""
+        return amounts / np.where(self.targets > 0, divisors, np.nan)
 
 
 @dataclass(frozen=True)
@@ -67,10 +83,18 @@ class TailMean(Metric[PerUser]):
     """The mean of the lowest values at level α. A subclass says what a user's value is."""
 
     reads, varies_by = PerUser, ("k", "alpha")
+    asked_as: ClassVar[str] = ""
+    """Its name for --metrics, if it is taken only on request."""
 
     def per_user(self, hits: Hits) -> np.ndarray:
         """NaN for a user who has no targets."""
         raise NotImplementedError
+
+    def can_read(self, hits: Hits) -> bool:
+        return True
+
+    def applies_to(self, scored: PerUser) -> bool:
+        return self.key[0] in scored.columns
 
     def value(self, scored: PerUser, weights: np.ndarray) -> float:
         values = scored.columns[self.key[0]]
@@ -112,8 +136,12 @@ class Recall(TailMean):
 
     def per_user(self, hits: Hits) -> np.ndarray:
         k = self.setting["k"]
-        possible = hits.possible(k)
-        return hits.found[:, :k].sum(axis=1) / np.where(possible, possible, np.nan)
+        return hits.over(hits.found[:, :k].sum(axis=1), hits.possible(k))
+
+    def credits(self, hits: Hits) -> np.ndarray:
+        """What each target adds to its user's value."""
+        k = self.setting["k"]
+        return (hits.places <= float(k)) / hits.possible(k)[hits.rows]
 
 
 class Ndcg(TailMean):
@@ -121,10 +149,39 @@ class Ndcg(TailMean):
     explanation = "Mean nDCG@{k} of the worst-served share {alpha} of the users."
 
     def per_user(self, hits: Hits) -> np.ndarray:
-        found, possible = hits.found[:, : self.setting["k"]], hits.possible(self.setting["k"])
-        discounts = 1 / np.log2(np.arange(max(found.shape[1], possible.max(initial=0))) + 2)
-        ideal = np.concatenate([[np.nan], np.cumsum(discounts)])
-        return (found * discounts[: found.shape[1]]).sum(axis=1) / ideal[possible]
+        found = hits.found[:, : self.setting["k"]]
+        gains = (found * _discounts(np.arange(found.shape[1]) + 1)).sum(axis=1)
+        return gains / _ideal_gains(hits.possible(self.setting["k"]))
+
+
+class WholeNdcg(TailMean):
+    """Every target earns something, so its tail is never zero."""
+
+    name, heading, varies_by = "ndcg@all", "nDCG@all α={alpha}", ("alpha",)
+    explanation = (
+        "Mean nDCG over the whole ranking of the worst-served share {alpha} of the users. Tied "
+        "scores earn their expected rank."
+    )
+
+    def can_read(self, hits: Hits) -> bool:
+        return hits.ranks is not None
+
+    def per_user(self, hits: Hits) -> np.ndarray:
+        return hits.over(np.bincount(hits.rows, self.credits(hits), len(hits.targets)), 1)
+
+    def credits(self, hits: Hits) -> np.ndarray:
+        assert hits.ranks is not None
+        return _discounts(hits.ranks.astype(float)) / _ideal_gains(hits.targets)[hits.rows]
+
+
+def _discounts(ranks: np.ndarray) -> np.ndarray:
+    return 1 / np.log2(ranks + 1)
+
+
+def _ideal_gains(hits: np.ndarray) -> np.ndarray:
+    """Of lists that begin with this many hits."""
+    gains = np.cumsum(_discounts(np.arange(hits.max(initial=0)) + 1))
+    return np.concatenate([[np.nan], gains])[hits]
 
 
 def tail_size(users: int, alpha: float) -> int:

@@ -1,75 +1,98 @@
 """Recommenders: each metric against alpha, and quality against training time."""
 
-import statistics
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from itertools import cycle
+from typing import NamedTuple
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from recbench.benchmarks.layout import grouped, metrics_of
+from recbench.evaluation.intervals import difference
+from recbench.evaluation.metrics.base import Metric
+from recbench.evaluation.metrics.ranking import Ndcg, Recall, WholeNdcg
 from recbench.report.figures import Picture, style
 from recbench.report.leaderboard import data_label
+from recbench.report.table import Entry
 from recbench.store.records import Record, Run, name_of
-from recbench.store.settings import Setting
 
-LOWEST_RATIO_SHOWN = 0.8
+LARGEST_LOSS_SHOWN = 0.2
+"""As a share of the reference's value over the most users."""
 POINT_MARKERS = "DXPs^v"
+
+
+class Point(NamedTuple):
+    alpha: float
+    value: float
+    low: float
+    high: float
 
 
 def draw(run: Run) -> Iterator[Picture]:
     data = data_label(run.info.data)
-    if cutoffs(run.records):
-        yield _against_alpha(run.records, data)
+    tails = [m for m in metrics_of(run.records) if isinstance(m, Recall | Ndcg | WholeNdcg)]
+    if tails:
+        yield _against_alpha(run.records, tails, data)
     if timed := [record for record in run.records if record.plot.get("seconds")]:
         yield _against_time(timed, style.line_styles(run.records), data)
 
 
-def cutoffs(records: list[Record]) -> list[int]:
-    return sorted({m.setting["k"] for m in metrics_of(records) if "k" in m.setting})
-
-
-def settings(records: list[Record], metric: str) -> list[Setting]:
-    found = {m.setting for record in records for m in record.measures if m.metric == metric}
-    return sorted(found, key=lambda setting: setting["alpha"])
-
-
-def _against_alpha(records: list[Record], data: str) -> Picture:
-    defined = [(r.model, m) for r in records for m in r.measures if m.value is not None]
-    means = {
-        key: statistics.fmean(m.value or 0 for _, m in seeds)
-        for key, seeds in grouped(defined, lambda c: (c[0], c[1].metric, c[1].setting)).items()
-    }
-    styles = style.line_styles(records)
-    reference = next((model for model in styles if name_of(model) == "ials"), None)
-    metrics = [(name, k) for k in cutoffs(records) for name in ("Recall", "nDCG")]
-    figure, panels = style.panels(f"The worst-served users on {data}", len(metrics), 2, 2.7)
-    cut_off = False
-    for axes, (name, k) in zip(panels, metrics, strict=True):
-        metric, peaks = f"{name.lower()}@{k}", []
-        units = {
-            at: means.get((reference, metric, at), 0) if reference else 1
-            for at in settings(records, metric)
+def _against_alpha(records: list[Record], tails: Sequence[Metric], data: str) -> Picture:
+    styles, models = style.line_styles(records), grouped(records, lambda record: record.model)
+    has_rival = len(styles) > 1
+    reference = next((model for model in styles if name_of(model) == "ials" and has_rival), None)
+    in_order = sorted(tails, key=lambda m: (m.setting.get("k", math.inf), m.setting["alpha"]))
+    by_name = grouped(in_order, lambda metric: metric.title.partition(" ")[0])
+    figure, panels = style.panels(f"The worst-served users on {data}", len(by_name), 2, 2.7)
+    for axes, (name, levels) in zip(panels, by_name.items(), strict=True):
+        shown = {
+            model: [
+                p for m in levels if (p := _point(m, models[model], models.get(reference or "")))
+            ]
+            for model in styles
         }
-        for model, line in styles.items():
-            levels = [at for at in units if units[at] and (model, metric, at) in means]
-            values = [means[model, metric, at] / units[at] for at in levels]
-            axes.plot([at["alpha"] for at in levels], values, **style.dotted(line))
-            peaks += values
-        # One weak model would otherwise flatten the differences among the rest.
-        if reference and min(peaks, default=1) < LOWEST_RATIO_SHOWN and len(styles) > 2:
-            axes.set_ylim(LOWEST_RATIO_SHOWN, max(peaks) + 0.02)
-            cut_off = True
-        unit = f"Ratio to {style.short(reference, 20)}" if reference else None
-        axes.set(title=f"{name}@{k}", xlabel="α, the share of users", ylabel=unit)
+        for at, (model, points) in enumerate(shown.items()):
+            nudge = min(0.012, 0.08 / len(shown)) * (at - (len(shown) - 1) / 2)
+            alphas, values, lows, highs = np.array(points).reshape(-1, 4).T
+            axes.plot(alphas + nudge, values, **style.dotted(styles[model]))
+            axes.vlines(alphas + nudge, lows, highs, color=styles[model]["color"], lw=1)
+        if reference:
+            _leave_out_the_weakest(axes, shown, Entry.of(levels[-1], models[reference]).mean or 0)
+        unit = f"Lead over {style.short(reference, 20)}" if reference else None
+        axes.set(title=name, xlabel="α, the share of users", ylabel=unit)
         axes.grid(True)
     caption = "Each metric's mean over the worst-served share α of the users"
-    caption += f", divided by that of {reference} where it is not zero." if reference else "."
-    if cut_off:
-        below = f"Ratios below {LOWEST_RATIO_SHOWN} are off the scale."
-        panels[0].text(0.98, 0.03, below, transform=panels[0].transAxes, ha="right", size=8.5)
+    caption += f", less that of {reference}. Bars are paired" if reference else ". Bars are"
+    caption += " 95% intervals over the users and the seeds, each on its own, where there is one."
     style.legend(figure, styles)
     return Picture("tail", caption, style.png(figure))
+
+
+def _point(metric: Metric, own: list[Record], reference: list[Record] | None) -> Point | None:
+    entry, alpha, unknown = Entry.of(metric, own), metric.setting["alpha"], (math.nan, math.nan)
+    if entry.estimate is None:
+        return None
+    if reference is None:
+        return Point(alpha, entry.estimate.mean, *(entry.interval or unknown))
+    if (other := Entry.of(metric, reference).estimate) is None:
+        return None
+    gap = difference(entry.estimate, other) if entry.estimate.pairs_with(other) else None
+    return Point(alpha, entry.estimate.mean - other.mean, *(gap.interval() if gap else unknown))
+
+
+def _leave_out_the_weakest(axes: Axes, shown: dict[str, list[Point]], scale: float) -> None:
+    """One weak model would otherwise flatten the differences among the rest."""
+    weak = [
+        m for m, own in shown.items() if any(p.value < -LARGEST_LOSS_SHOWN * scale for p in own)
+    ]
+    ends = [end for model, own in shown.items() if model not in weak for p in own for end in p[1:]]
+    if weak and len(shown) - len(weak) > 1 and np.nanmax(ends) > np.nanmin(ends):
+        low, high = np.nanmin(ends), np.nanmax(ends)
+        axes.set_ylim(low - 0.15 * (high - low), high + 0.05 * (high - low))
+        note = style.short(f"Off the scale: {', '.join(weak)}")
+        axes.text(0.98, 0.03, note, transform=axes.transAxes, ha="right", size=8.5)
 
 
 def _against_time(records: list[Record], lines: dict[str, style.Style], data: str) -> Picture:
