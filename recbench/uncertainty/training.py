@@ -1,7 +1,7 @@
 """All that a benchmark asks of click models and methods: checks first, then training."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
@@ -128,10 +128,10 @@ def _largest_layout(table: ClickTable) -> Layout:
     return Layout(columns, tuple(np.cumsum([0, *ids]).tolist()))
 
 
-def trained_model(
+def model_entry(
     backbone: ClickModel, recipe: Recipe, train: Rows, valid: Rows, seed: int, runtime: Runtime
-) -> tuple[Fitted, History]:
-    """From the cache, or trained into it. `backbone` must be resolved."""
+) -> tuple[str, str, Callable[[Path], None]]:
+    """The arguments of `cache.entry` for a model: its place in the cache, and how to train it."""
 
     def build(folder: Path) -> None:
         model, history = backbone.fitted(recipe, train, valid, seed, runtime)
@@ -139,7 +139,14 @@ def trained_model(
         (folder / "history.json").write_text(json.dumps(asdict(history)))
 
     setup = registry.identity(backbone.following(recipe)), asdict(recipe), asdict(runtime)
-    folder = cache.entry("backbones", digest(VERSION, train.key, valid.key, seed, setup), build)
+    return "backbones", digest(VERSION, train.key, valid.key, seed, setup), build
+
+
+def trained_model(
+    backbone: ClickModel, recipe: Recipe, train: Rows, valid: Rows, seed: int, runtime: Runtime
+) -> tuple[Fitted, History]:
+    """From the cache, or trained into it. `backbone` must be resolved."""
+    folder = cache.entry(*model_entry(backbone, recipe, train, valid, seed, runtime))
     file, layout = folder / "network.safetensors", train.encoder.layout
     history = History(**json.loads((folder / "history.json").read_text()))
     return load_model(file, backbone, recipe, layout, runtime.device), history
