@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from recbench.evaluation.metrics.base import CORRELATION, Metric
-from recbench.evaluation.metrics.clicks import FEWEST_OF_A_CLASS, too_few_of_a_class
+from recbench.evaluation.metrics.clicks import too_few_of_a_class
 from recbench.evaluation.probabilities import entropy, log_losses, score_bins
 from recbench.evaluation.selection import Selection
 
 SCORE_BINS = 20
+FEWEST_OF_A_CLASS = 10 * SCORE_BINS
 MOST_ROWS = 1_000_000
 
 
@@ -39,7 +40,7 @@ class Correlation(Metric[Selection]):
         return "the uncertainty or the error does not vary"
 
     def too_few(self, scored: Selection) -> str:
-        return too_few_of_a_class(scored, 2 * FEWEST_OF_A_CLASS)
+        return too_few_of_a_class(scored, FEWEST_OF_A_CLASS)
 
     def _standardised(
         self, scored: Selection, rows: np.ndarray, weights: np.ndarray
