@@ -1,6 +1,6 @@
 """A run's leaderboard: its tables, and the footer that says how they were measured."""
 
-import unicodedata
+import re
 from dataclasses import dataclass
 
 from recbench.benchmarks.base import benchmark_named
@@ -11,6 +11,8 @@ from recbench.report.table import Table, tabulate
 from recbench.report.wording import explain
 from recbench.store.records import DataInfo, Record, Run, RunInfo
 
+# Control codes, line breaks, and the marks that change the direction of writing.
+UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 MOST_NOTES_FROM_CELLS = 6
 MOST_NAMES_IN_A_NOTE = 4
 
@@ -57,10 +59,8 @@ def data_label(data: DataInfo) -> str:
 
 
 def one_line(text: str) -> str:
-    """Text without the line breaks and control codes that would break a table or a terminal."""
-    return "".join(
-        " " if unicodedata.category(c) in ("Cc", "Zl", "Zp") else c for c in printable(text)
-    )
+    """Text without the codes that would break a table or a terminal, or reorder a line."""
+    return UNSAFE.sub(" ", printable(text))
 
 
 def _counts(info: RunInfo) -> list[str]:

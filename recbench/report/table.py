@@ -149,6 +149,8 @@ class Table:
     standings: dict[Metric, Standing] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     verdict: str = ""
+    headline: Metric | None = None
+    """The column that the verdict is about."""
     key: list[str] = field(default_factory=list)
     """What the marks mean, and the test and rival behind each."""
 

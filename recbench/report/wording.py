@@ -17,6 +17,7 @@ TESTS = {
 
 
 def explain(table: Table, layout: Layout) -> None:
+    table.headline = _headline(table, layout)
     table.verdict = _verdict(table, layout) if table.main else ""
     table.key = _key(table)
     table.notes = [*_constant(table, layout), *_unranked(table), *_reasons(table), *layout.notes]
@@ -35,18 +36,23 @@ def evidence(sizes: dict[str, int]) -> str:
     return f"{first} ({', '.join(others)})" if others else first
 
 
+def _headline(table: Table, layout: Layout) -> Metric | None:
+    wanted = [metric for metric in layout.headline if metric in table.standings]
+    contested = [metric for metric in wanted if table.standings[metric].against_best]
+    valued = [metric for metric in wanted if any(e.values for _, e in table.column(metric))]
+    return next(iter(contested + valued), None)
+
+
 def _verdict(table: Table, layout: Layout) -> str:
     """One sentence: who is ahead, by how much, and whether the data can tell."""
-    headlines = [metric for metric in layout.headline if metric in table.standings]
-    for metric in headlines:
-        if table.standings[metric].against_best:
-            return _outcome(table, metric, table.standings[metric])
+    metric, behind = table.headline, evidence(table.sizes)
     rows = [row for row in table.rows if row.family != "reference"]
-    valued = [m for m in headlines if any(entry.values for _, entry in table.column(m))]
-    if not valued:
-        cause = "every cell failed" if all(r.failed_seeds for r in rows) else "it is undefined here"
-        return f"No verdict{f' on {headlines[0].title}' if headlines else ''}: {cause}."
-    metric, behind = valued[0], evidence(table.sizes)
+    if metric is None:
+        if all(row.failed_seeds for row in rows):
+            return "No verdict: every cell failed."
+        return "No verdict: the main metric is undefined here."
+    if table.standings[metric].against_best:
+        return _outcome(table, metric, table.standings[metric])
     cells = [(row, entry) for row, entry in table.column(metric) if entry.values and row in rows]
     if layout.needs_skill and all(row.lacks_skill for row, _ in cells):
         return f"No verdict: on {behind}, the model is no better than a constant."
