@@ -27,6 +27,10 @@ def fit(
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="For lists: a recommender, such as safer2.")
     ] = None,
+    forecast: Annotated[
+        bool,
+        typer.Option("--forecast", help="For lists: learn who is served badly, by a second fit."),
+    ] = False,
     seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**31, help="The random seed.")] = 0,
     plugin: Plugins = None,
 ) -> None:
@@ -40,6 +44,8 @@ def fit(
         )
     if model is not None and backbone is not None:
         raise RecbenchError("--backbone goes with --method. Leave it out for a recommender.")
+    if method is not None and forecast:
+        raise RecbenchError("--forecast goes with --model. Leave it out for a click model.")
     if data.data is None:
         raise RecbenchError("Say what to fit on, with --data: a file, a folder or a data set.")
     require_replaceable(out, [data.data, data.valid, data.test, *(plugin or ())])
@@ -52,6 +58,6 @@ def fit(
         elif model is not None:
             from recbench.serving.ranking_model import RankingModel
 
-            RankingModel.fit(data.spec(), model, seed, runtime).save(out)
+            RankingModel.fit(data.spec(), model, seed, runtime, forecast).save(out)
         use = "score" if method else "recommend"
         progress.notice(f"Saved. Use it with: recbench {use} {out} FILE --out FILE")

@@ -11,6 +11,9 @@ from typer.core import TyperCommand
 from recbench.cli.everywhere import DEBUG, with_home
 from recbench.store.files import expand_home
 
+MEANT_ALONE: dict[str | None, str] = {"--metrics": "all"}
+"""The value of a list flag that may be given without one."""
+
 
 class Command(TyperCommand):
     """Reads `--alpha 0.1 0.3` and `--alpha 0.1,0.3` as `--alpha 0.1 --alpha 0.3`."""
@@ -31,7 +34,9 @@ def _repeat_flags(words: list[str], list_flags: set[str], takes_paths: bool) -> 
             return spelled + words[position:]
         if word.startswith("--") or word == "-h":
             if needs_value:
-                return [*spelled, str(flag)]  # for Typer to report the missing value
+                spelled.append(_alone(flag))
+                if flag not in MEANT_ALONE:
+                    return spelled  # for Typer to report the missing value
             name, equals, value = word.partition("=")
             flag = name if name in list_flags else None
             needs_value = flag is not None and not equals
@@ -47,7 +52,11 @@ def _repeat_flags(words: list[str], list_flags: set[str], takes_paths: bool) -> 
         items = [item.strip() for item in word.split(",") if item.strip()]
         spelled += [f"{flag}={item}" for item in items]
         needs_value = needs_value and not items
-    return [*spelled, str(flag)] if needs_value else spelled
+    return [*spelled, _alone(flag)] if needs_value else spelled
+
+
+def _alone(flag: str | None) -> str:
+    return f"{flag}={MEANT_ALONE[flag]}" if flag in MEANT_ALONE else str(flag)
 
 
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -14,6 +14,10 @@ def recommend(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Histories: user-item pairs.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file.")],
     k: Annotated[int, typer.Option("--k", metavar="K", min=1, help="Items for each user.")] = 10,
+    coverage: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="Flag all but this share of users for a fallback."),
+    ] = None,
     user: Annotated[
         str | None, typer.Option(metavar="COL", help="The user column, if not named as for fit.")
     ] = None,
@@ -46,4 +50,4 @@ def recommend(
         encoding=encoding,
     )
     with progress.showing(not quiet), Runtime.choose("cpu", threads).applied():
-        recommend_file(RankingModel.load(model), spec, k, out)
+        recommend_file(RankingModel.load(model), spec, k, out, coverage)

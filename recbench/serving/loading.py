@@ -21,7 +21,7 @@ from recbench.errors import RecbenchError
 from recbench.serving.click_model import SavedClickModel
 from recbench.serving.folder import read_manifest
 from recbench.serving.ranking_model import RankingModel
-from recbench.serving.recommending import SCHEMA, ranked_lists, read_histories
+from recbench.serving.recommending import list_schema, ranked_lists, read_histories
 from recbench.serving.scoring import Scorer, chunks
 from recbench.serving.unseen import SUSPECT_SHARE
 from recbench.uncertainty.randomness import privately_seeded
@@ -58,15 +58,21 @@ class LoadedModel:
         columns = map(np.concatenate, zip(*pieces, strict=True))
         return frame.assign(**dict(zip(scorer.outputs, columns, strict=True)))
 
-    def recommend(self, frame: pd.DataFrame, k: int = 10) -> pd.DataFrame:
-        """`user`, `item`, `rank` and `score` of the k best new items, from users' histories."""
+    def recommend(
+        self, frame: pd.DataFrame, k: int = 10, coverage: float | None = None
+    ) -> pd.DataFrame:
+        """`user`, `item`, `rank` and `score` of the k best new items, from users' histories.
+
+        Given `coverage`, `forecast` and `fallback` too.
+        """
         if not isinstance(self._model, RankingModel):
             raise RecbenchError("This model is a click model. Call its score.")
         if not isinstance(k, Integral) or k < 1:
             raise RecbenchError(f"k is the number of items for each user, 1 or more; not {k!r}.")
         with _taking_turns():
             histories = read_histories(self._model, FrameTable(frame))
-            lists = [SCHEMA.empty_table(), *ranked_lists(self._model, histories, int(k))]
+            lists = [list_schema(self._model, coverage).empty_table()]
+            lists += ranked_lists(self._model, histories, int(k), coverage)
         if len(frame) >= FEWEST_ROWS_TO_WARN and histories.unknown_share > SUSPECT_SHARE:
             progress.warn(histories.warnings[0])
         return pa.concat_tables(lists).to_pandas(use_threads=False)

@@ -23,10 +23,11 @@ from recbench.evaluation.drift.training import profile_items
 from recbench.models.ranking.base import Recommender, State
 from recbench.models.ranking.top_k import top_k
 from recbench.runtime import Runtime
+from recbench.serving.fallback import FallbackRule, fitted_apart
 from recbench.serving.folder import Manifest, Part, read_manifest, save, write_profile
 from recbench.store.files import require_disk
 
-STATE, ITEMS = "state.safetensors", "items.json"
+STATE, ITEMS, THRESHOLDS = "state.safetensors", "items.json", "thresholds.safetensors"
 TRIAL_USERS = 64
 
 
@@ -39,9 +40,12 @@ class RankingModel:
     """Most popular first, since ties in score go to the earlier item."""
     profile: dict[str, Any] | None = None
     """Of the training data, for drift. Loading leaves it in the folder."""
+    fallback: FallbackRule | None = None
 
     @classmethod
-    def fit(cls, spec: DataSpec, label: str, seed: int, runtime: Runtime) -> "RankingModel":
+    def fit(
+        cls, spec: DataSpec, label: str, seed: int, runtime: Runtime, forecast: bool = False
+    ) -> "RankingModel":
         recommender, info = registry.create("recommender", label), find_log(spec).info
         log = load_interactions(spec)
         matrix = log.matrix()
@@ -65,10 +69,13 @@ class RankingModel:
                 include={"user", "item", "rating", "min_rating"}, exclude_none=True
             ),
         )
+        forecaster = fitted_apart(recommender, matrix, seed, runtime) if forecast else None
         state = recommender.fit(matrix, seed, runtime)
         _require_usable(label, recommender, state, matrix)
         items = log.all_item_ids.take(order)
-        return cls(manifest, recommender, state, items, profile_items(items, column_sizes(matrix)))
+        fallback = FallbackRule.of(forecaster, recommender, state, matrix) if forecaster else None
+        profile = profile_items(items, column_sizes(matrix))
+        return cls(manifest, recommender, state, items, profile, fallback)
 
     @cached_property
     def item_index(self) -> IdIndex:
@@ -89,6 +96,8 @@ class RankingModel:
             (scratch / ITEMS).write_text(json.dumps(self.items.to_pylist()), "utf-8")
             try:
                 save_file(arrays, scratch / STATE)  # not through bytes: EASE's can fill the memory
+                if self.fallback:
+                    save_file(self.fallback.arrays(), scratch / THRESHOLDS)
             except SafetensorError as error:
                 raise RecbenchError(f"The model cannot be written to {folder}: {error}") from None
 
@@ -99,7 +108,10 @@ class RankingModel:
         """`manifest` spares checking the files again, if it was just read."""
         manifest = manifest or read_manifest(folder, "recommend")
         items = pa.array(json.loads((folder / ITEMS).read_bytes()), pa.string())
-        return cls(manifest, manifest.component("recommender"), load_file(folder / STATE), items)
+        has_rule = THRESHOLDS in manifest.files
+        rule = FallbackRule.from_arrays(load_file(folder / THRESHOLDS)) if has_rule else None
+        state = load_file(folder / STATE)
+        return cls(manifest, manifest.component("recommender"), state, items, fallback=rule)
 
 
 def _require_usable(label: str, recommender: Recommender, state: State, matrix: csr_array) -> None:

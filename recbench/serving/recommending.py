@@ -19,17 +19,20 @@ from recbench.data.interactions.matrices import binary_matrix, row_sizes
 from recbench.data.sources import LOWEST_LIKED_RATING, NEEDS_ID
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
+from recbench.evaluation.forecast import DEPTH
 from recbench.evaluation.predictions import NO_ITEM
 from recbench.models.ranking.base import Recommender, State
 from recbench.models.ranking.top_k import top_k
 from recbench.runtime import Runtime, require_memory
 from recbench.serving.output import writing
 from recbench.serving.ranking_model import RankingModel
+from recbench.serving.thresholds import Threshold
 
 MEMORY_PER_ROW = 64
 SCHEMA = pa.schema(
     {"user": pa.string(), "item": pa.string(), "rank": pa.int32(), "score": pa.float32()}
 )
+FLAGS = pa.schema({"forecast": pa.float32(), "fallback": pa.bool_()})
 
 
 @dataclass
@@ -55,7 +58,10 @@ class _OnLikedItems(Recommender):
         return self.model.score(state, _liked(histories))
 
 
-def recommend_file(model: RankingModel, spec: DataSpec, k: int, out: Path) -> None:
+def recommend_file(
+    model: RankingModel, spec: DataSpec, k: int, out: Path, coverage: float | None = None
+) -> None:
+    schema = list_schema(model, coverage)
     table = open_with(spec)
     refuse_text_flags([table], spec.sep, spec.encoding)
     needed = MEMORY_PER_ROW * table.estimated_rows()
@@ -65,22 +71,51 @@ def recommend_file(model: RankingModel, spec: DataSpec, k: int, out: Path) -> No
         raise RecbenchError(f"{table.path} has no interactions.")
     for warning in histories.warnings:
         progress.warn(warning)
-    with writing(out, SCHEMA) as write:
-        for lists in ranked_lists(model, histories, k):
+    flagged = 0
+    with writing(out, schema) as write:
+        for lists in ranked_lists(model, histories, k, coverage):
             write(lists)
+            if coverage is not None:
+                flagged += len(lists.filter(lists["fallback"])["user"].unique())
+    if coverage is not None:
+        progress.notice(
+            f"Flagged {flagged:,} users ({flagged / len(histories.users):.1%}) for a fallback."
+        )
     progress.notice(f"Wrote lists for {len(histories.users):,} users to {out}.")
 
 
-def ranked_lists(model: RankingModel, histories: Histories, k: int) -> Iterator[pa.Table]:
+def list_schema(model: RankingModel, coverage: float | None) -> pa.Schema:
+    return SCHEMA if _threshold(model, coverage) is None else pa.unify_schemas([SCHEMA, FLAGS])
+
+
+def ranked_lists(
+    model: RankingModel, histories: Histories, k: int, coverage: float | None = None
+) -> Iterator[pa.Table]:
     has_dislikes = (histories.matrix.data < 0).any()
     recommender = _OnLikedItems(model=model.recommender) if has_dislikes else model.recommender
+    threshold, schema = _threshold(model, coverage), list_schema(model, coverage)
+    depth = max(k, DEPTH) if threshold else k
     with progress.task("Ranking", len(histories.users)) as advance:
-        for lists in top_k(recommender, model.state, histories.matrix, k):
-            users, places = np.nonzero(lists.items != NO_ITEM)
-            items = model.items.take(lists.items[users, places])
-            columns = histories.users[lists.rows].take(users), items, places + 1
-            yield pa.table([*columns, lists.scores[users, places]], schema=SCHEMA)
+        for lists in top_k(recommender, model.state, histories.matrix, depth):
+            users, places = np.nonzero(lists.items[:, :k] != NO_ITEM)
+            ids, items = histories.users[lists.rows], model.items.take(lists.items[users, places])
+            columns = [ids.take(users), items, places + 1, lists.scores[users, places]]
+            if threshold and model.fallback:
+                forecasts = model.fallback.forecasts(_liked(histories.matrix[lists.rows]), lists)
+                is_flagged = threshold.abstains(-forecasts, pa.table([ids], ["user"]))
+                columns += [forecasts[users], is_flagged[users]]
+            yield pa.table(columns, schema=schema)
             advance(len(lists.items))
+
+
+def _threshold(model: RankingModel, coverage: float | None) -> Threshold | None:
+    if coverage is None:
+        return None
+    if model.fallback is None:
+        raise RecbenchError(
+            "--coverage needs a forecast, and this model has none. Fit it again with --forecast."
+        )
+    return Threshold.at(coverage, model.fallback.quantiles)
 
 
 def read_histories(

@@ -93,7 +93,7 @@ def test_the_figures_and_the_overlap_of_tails(cli, tmp_path):
 def test_only_a_longer_list_trains_again(cli, fits, tmp_path):
     command = *DEMO, "--models", "popularity", "--out", "out"
     cli(*command)
-    cli(*command, "--k", 5, "--alpha", 0.5, "--metrics", "hit")
+    cli(*command, "--k", 5, "--metrics", "--alpha", 0.5)
     assert len(fits) == 1
     assert {"hit@5", "ndcg@all"} <= set(quality(tmp_path / "out").metric)
     cli(*command, "--k", 60)

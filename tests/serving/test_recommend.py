@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import recbench
 from recbench import registry
 from recbench.data.spec import DataSpec
 from recbench.runtime import Runtime
@@ -116,3 +117,23 @@ def test_fit_saves_no_model_that_cannot_recommend(cli, log, monkeypatch):
     flags = "--data", "log.csv", "--user", "who", "--item", "what", "--out", "m", "--model"
     assert "not saved" in cli("fit", *flags, "ease").err
     assert cli("fit", *flags, "ease:l2=1e300").status == 2 and not Path("m").exists()
+
+
+def test_the_forecast_flags_users_whose_taste_the_model_cannot_follow(cli):
+    rng = np.random.default_rng(0)
+    rows = [(u, i) for u in range(240) for i in u % 4 * 10 + rng.choice(10, 8, False)]
+    rows += [(u, i) for u in range(240, 300) for i in rng.choice(200, 8, False)]
+    frame = pd.DataFrame(rows, columns=["user", "item"])
+    frame.to_csv("log.csv", index=False)
+    fit = "fit", "--data", "log.csv", "--user", "user", "--item", "item", "--model", "ease:l2=9"
+    use = "recommend", "model", "log.csv", "--k", 2, "--out", "lists.csv", "--coverage", 80
+    cli(*fit, "--out", "model")
+    assert "with --forecast" in " ".join(cli(*use).err.split())
+    plain = recbench.load("model").recommend(frame, k=2)
+    assert cli(*fit, "--forecast", "--out", "model").status == cli(*use).status == 0
+    flagged = pd.read_csv("lists.csv").query("fallback").user.unique()
+    assert 58 <= len(flagged) <= 62 and (flagged >= 240).mean() > 0.9
+    stranger = pd.DataFrame({"user": [999], "item": [999]})
+    lists = recbench.load("model").recommend(pd.concat([frame, stranger]), k=2, coverage=80)
+    pd.testing.assert_frame_equal(lists[list(plain)][:-2], plain)
+    assert set(lists.query("fallback").user) == {*map(str, flagged), "999"}

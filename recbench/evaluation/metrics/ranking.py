@@ -16,7 +16,7 @@ from recbench.evaluation.units import Units
 from recbench.store.files import array_digest, digest
 
 FEWEST_IN_A_TAIL = 10
-TAIL_SLACK = 1.5
+TAIL_SLACK = 1.0
 """In standard errors: how far above its estimate a tail's true edge is taken to lie."""
 
 
@@ -113,7 +113,9 @@ class TailMean(Metric[PerUser]):
         users = len(values)
         level = alpha + TAIL_SLACK * math.sqrt(alpha * (1 - alpha) / users)
         short = np.minimum(values - np.sort(values)[tail_size(users, level) - 1], 0)
-        return (short - short.mean()) / tail_size(users, alpha)
+        # A small tail misses its rare lowest users, and so looks steadier than it is.
+        size = max(tail_size(users, alpha) - 2, 1) if alpha < 1 else users
+        return (short - short.mean()) / size
 
     def undefined(self, scored: PerUser) -> str:
         return "no user has a target"
