@@ -152,7 +152,7 @@ class Safer(Benchmark[InteractionLog]):
     def evaluate(self, cell: Cell, predictions: Predictions, data: InteractionLog) -> Evaluation:
         split = _split(data.folder, self.splitter)
         targets = split.held_out(self.split).with_targets().targets
-        asked = self.k, self.alpha, self.metrics, _audience(data, split, self.split)
+        asked = self.k, self.alpha, self.metrics, audience_of(data, split, self.split)
         return evaluate_lists(predictions, split.item_ids, targets, *asked)
 
     @classmethod
@@ -185,7 +185,7 @@ class Safer(Benchmark[InteractionLog]):
         return models, notes
 
 
-def _audience(data: InteractionLog, split: Interactions, part: Split) -> Audience:
+def audience_of(data: InteractionLog, split: Interactions, part: Split) -> Audience:
     """Under folds, a user's history is that of their first turn."""
     held_out = split.held_out(part).with_targets()
     users, histories, _ = held_out.take(np.unique(held_out.users, return_index=True)[1])
