@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from recbench import progress
 from recbench.data.clicks.bins import to_float32
-from recbench.data.clicks.features import field_numbers, field_texts, most_tokens, split_tokens
+from recbench.data.clicks.features import field_numbers, field_texts, split_tokens, token_counts
 from recbench.data.clicks.table import VALUES, Encoded, Field
 from recbench.data.formats.cells import factorize
 from recbench.data.sources import ClickSource, Piece
@@ -205,7 +205,9 @@ def _merge(field: Field, batches: int, shelf: _Shelf, most: int) -> tuple[pa.Arr
         cells = values
         tokens, values = split_tokens(cells, field.separator, most)
         longest = (
-            most_tokens(cells, field.separator) if tokens.shape[1] == most else tokens.shape[1]
+            int(token_counts(cells, field.separator).max())
+            if tokens.shape[1] == most
+            else tokens.shape[1]
         )
     ends = np.cumsum([len(chunk) for chunk in texts.chunks])
     for batch, own in enumerate(np.split(codes, ends[:-1])):

@@ -41,8 +41,8 @@ def split_tokens(cells: pa.Array, separator: str, most: int) -> tuple[np.ndarray
     return matrix, distinct
 
 
-def most_tokens(cells: pa.Array, separator: str) -> int:
-    return int(np.bincount(_tokens(cells, separator)[1]).max())
+def token_counts(cells: pa.Array, separator: str) -> np.ndarray:
+    return np.bincount(_tokens(cells, separator)[1])
 
 
 def holds_vectors(cells: pa.Array, separator: str) -> bool:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from recbench.data.clicks.bins import bin_numbers
 from recbench.data.clicks.encoder import Encoder, Layout
@@ -17,6 +16,7 @@ from recbench.data.clicks.features import (
     field_numbers,
     field_texts,
     split_tokens,
+    token_counts,
 )
 from recbench.data.clicks.table import PADDING, Field, chunked
 from recbench.data.formats.cells import factorize
@@ -102,7 +102,8 @@ class Vocabulary:
         places = [at for at, field in enumerate(self.fields) if field.kind == "tokens"]
         if not places:
             return
-        counts = np.column_stack([_token_counts(self.fields[at], batch) for at in places])
+        lists = [self.fields[at] for at in places]
+        counts = np.column_stack([token_counts(field_texts(f, batch), f.separator) for f in lists])
         widths = np.diff(self.layout.columns)
         long = np.flatnonzero((counts > widths[places]).any(axis=1))
         # Rows of like length go together, so that one huge cell does not pad all the others.
@@ -133,14 +134,6 @@ class Vocabulary:
                 known = np.append(offset + 1 + index.find(tokens), PADDING)
                 ids[:, start : start + codes.shape[1]] = known[codes][cells]
         return ids
-
-
-def _token_counts(field: Field, batch: pa.RecordBatch) -> np.ndarray:
-    """As `split_tokens` counts: blank tokens are none, and a cell without any has one."""
-    lists = pc.split_pattern(field_texts(field, batch), field.separator)
-    is_token = np.asarray(pc.binary_length(pc.utf8_trim_whitespace(lists.flatten()))) > 0
-    owners = np.asarray(pc.list_parent_indices(lists))[is_token]
-    return np.bincount(owners, minlength=len(batch)).clip(min=1)
 
 
 def _known_type(field: Field, entry: dict[str, Any]) -> pa.DataType:
