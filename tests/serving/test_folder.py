@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from recbench.evaluation.drift.profile import Profile
 from recbench.store.files import digest
 
 SCORE = "score", "pru", "rows.csv", "--out", "out.csv"
@@ -149,3 +150,18 @@ def test_a_full_disk_leaves_the_earlier_model(cli, released, monkeypatch):
 )
 def test_fit_checks_its_flags_before_reading(cli, flags, message):
     assert message in cli("fit", "--data", "absent.csv", "--out", "m", *flags).err
+
+
+@pytest.mark.parametrize("name", ["margin", "trees", "safer2"])
+def test_format_2_models_give_the_outputs_that_they_gave(cli, name):
+    """As for format 1: never make these folders again."""
+    if name == "trees":
+        pytest.importorskip("lightgbm")
+    stored = Path(__file__).parent / "format-2"
+    rows = stored / ("histories.csv" if name == "safer2" else "rows.csv")
+    command = ("recommend", "--k", 3) if name == "safer2" else ("score",)
+    done = cli(*command, stored / name, rows, "--out", "out.csv")
+    assert done.status == 0, done.err
+    found, expected = pd.read_csv("out.csv"), pd.read_csv(stored / f"{name}.csv")
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-3, atol=1e-6)
+    assert Profile.model_validate_json((stored / name / "profile.json").read_bytes()).columns
