@@ -41,7 +41,7 @@ def slices(
     metric: Annotated[
         str | None, _run("Of a safer run, such as ndcg@20. By default its first.")
     ] = None,
-    data: Annotated[str | None, _run("A selective run's data, if it has moved.", "PATH")] = None,
+    data: Annotated[str | None, _run("The run's data, if it has moved.", "PATH")] = None,
     fail: Annotated[bool, typer.Option("--fail", help="Exit with status 1 on a finding.")] = False,
 ) -> None:
     """Where is a click model miscalibrated, and which users does a recommender serve worst?"""

@@ -1,8 +1,9 @@
 """`recbench slices`, for a table of predictions or a stored run."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +11,15 @@ import pyarrow.compute as pc
 import pydantic
 
 from recbench import progress
+from recbench.benchmarks.safer import Safer, _audience
+from recbench.benchmarks.tail_groups import ATTRIBUTE
 from recbench.data.clicks.load import load_clicks
 from recbench.data.clicks.table import ClickTable, Field
 from recbench.data.formats.cells import factorize, refuse_any
+from recbench.data.formats.ids import IdIndex
 from recbench.data.formats.text_table import TextTable, require_columns
+from recbench.data.interactions.load import load_interactions
+from recbench.data.interactions.log import InteractionLog
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError, unknown
 from recbench.evaluation.columns import (
@@ -37,8 +43,9 @@ from recbench.store.ownership import holds_run
 from recbench.store.records import Record, Run
 from recbench.store.run_folder import RunFolder
 
+Data = TypeVar("Data", ClickTable, InteractionLog)
 NOT_TRAITS = ("model", "method", "seed", "user", "fold", "forecast")
-ATTRIBUTE_PREFIX = "user_"
+NOT_QUALITIES = ("popularity@",)
 
 
 class SliceOptions(Options):
@@ -118,10 +125,10 @@ def _of_run(folder: Path, options: SliceOptions) -> Findings:
         raise RecbenchError(
             f"{folder} is a run of {run.info.benchmark}. slices takes a safer or selective run."
         )
-    if "probability" in run.info.options:
+    if run.info.options.keys() & {"probability", "truth"}:
         raise RecbenchError(
-            f"{folder} is a run of judge, which keeps no columns to slice by. Give slices the file "
-            "that was judged, with --label and --probability."
+            f"{folder} is a run of judge, which keeps no columns to slice by. For clicks, give "
+            "slices the file that was judged, with --label and --probability."
         )
     records = [record for record in run.records if record.rows_bytes and not record.error]
     if not records:
@@ -132,12 +139,13 @@ def _of_run(folder: Path, options: SliceOptions) -> Findings:
 
 
 def _of_safer(folder: Path, run: Run, records: list[Record], options: SliceOptions) -> Findings:
-    options.refuse("a run of ranked lists", "user", "method", "data")
+    options.refuse("a run of ranked lists", "user", "method")
     columns = _rows(folder, records[0]).column_names
-    metrics = [name for name in columns if "@" in name and not name.startswith(ATTRIBUTE_PREFIX)]
-    metric = options.metric or metrics[0]
-    if metric not in metrics:
-        raise unknown("metric", metric, metrics)
+    metrics = [name for name in columns if "@" in name and not name.startswith(ATTRIBUTE)]
+    qualities = [name for name in metrics if not name.startswith(NOT_QUALITIES)]
+    metric = options.metric or qualities[0]
+    if metric not in qualities:
+        raise unknown("metric", metric, qualities)
     by_model = _grouped(records, "model", options.model)
     tables = {
         model: pa.concat_tables(_rows(folder, record) for record in own)
@@ -153,14 +161,12 @@ def _of_safer(folder: Path, run: Run, records: list[Record], options: SliceOptio
     if not len(values) or values.min() < 0 or values.max() > 1:
         raise RecbenchError(f"{metric} does not lie from 0 to 1. Choose another with --metric.")
     rows = rows.take(np.unique(users, return_index=True)[1])
+    if "history" not in columns:
+        rows = _traits_again(run, options, rows["user"])
+    columns = rows.column_names
     traits = {
         _trait(name, columns): name for name in columns if name not in (*NOT_TRAITS, *metrics)
     }
-    if not traits:
-        raise RecbenchError(
-            f"{folder} stores nothing about its users to slice by: it is from recbench 0.1.0 or "
-            "from judge. Run recbench safer again, with another --out."
-        )
     names = options.chosen(list(traits), str(folder))
     chosen = _with_numbers(((name, _column(rows[traits[name]])) for name in names), options)
     found = find_slices(Outcomes.of_metric(values), chosen, options.depth)
@@ -183,7 +189,7 @@ def _of_selective(folder: Path, run: Run, records: list[Record], options: SliceO
     notes += [f"These are the predictions of seed {record.seed}."] * (len(seeds) > 1)
 
     rows = _rows(folder, record)
-    table, positions = _data(run, options), rows["row"].to_numpy()
+    table, positions = _data(run, options, load_clicks), rows["row"].to_numpy()
     user = options.user or table.user
     names = options.chosen([field.name for field in table.fields], table.info.name, [user])
     users = None
@@ -203,18 +209,30 @@ def _of_selective(folder: Path, run: Run, records: list[Record], options: SliceO
     )
 
 
-def _data(run: Run, options: SliceOptions) -> ClickTable:
+def _traits_again(run: Run, options: SliceOptions, users: pa.ChunkedArray) -> pa.Table:
+    """A run of 0.1.0 stores nothing about its users, but its split can be drawn again."""
+    benchmark = Safer(split=run.info.options.get("split", "test"))
+    log = _data(run, options, load_interactions)
+    split = benchmark.splitter.split(log)
+    ids = split.user_ids.take(np.unique(split.held_out(benchmark.split).with_targets().users))
+    places = IdIndex(ids).find(users)
+    if (places < 0).any():
+        raise RecbenchError("The run's users are not those of its data's split. Run it again.")
+    return pa.table(_audience(log, split, benchmark.split).traits).take(places)
+
+
+def _data(run: Run, options: SliceOptions, load: Callable[[DataSpec], Data]) -> Data:
     """The run's data, read again as it was read then."""
     given = dict(run.info.options.get("data") or {})
     given["source"] = options.data or given.get("source") or run.info.data.name
-    remedy = "Name the same data with --data, or give slices a file that has the columns."
+    remedy = "Name the same data with --data."
     try:
-        table = load_clicks(DataSpec.checked("data", given))
+        data = load(DataSpec.checked("data", given))
     except RecbenchError as error:
         raise RecbenchError(f"The run's data cannot be read again. {error} {remedy}") from None
-    if table.info.fingerprint != run.info.data.fingerprint:
+    if data.info.fingerprint != run.info.data.fingerprint:
         raise RecbenchError(f"{given['source']} is not the data that the run was made on. {remedy}")
-    return table
+    return data
 
 
 def _clicks(labels: np.ndarray, probabilities: np.ndarray, users: np.ndarray | None) -> Outcomes:
@@ -261,7 +279,7 @@ def _choice(kind: str, chosen: str, names: Iterable[str], reason: str) -> list[s
 
 
 def _trait(column: str, columns: Sequence[str]) -> str:
-    short = re.sub(f"^{ATTRIBUTE_PREFIX}", "", column)
+    short = re.sub(f"^{ATTRIBUTE}", "", column)
     return column if short in columns else short
 
 

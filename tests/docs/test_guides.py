@@ -14,6 +14,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 LEFT_BEHIND = {
     "judge": ["results/judge-forest/leaderboard.md", "results/judge-lists/leaderboard.md"],
     "models": ["scored.csv", "lists.csv"],
+    "slices": ["results/slices-scored/slices.csv"],
+    "drift": ["results/drift-this-week/drift.csv"],
     "python": [],
     "plugins": ["results/safer-demo/leaderboard.md", "model/model.json", "test_mine.py"],
 }

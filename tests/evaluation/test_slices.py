@@ -55,6 +55,13 @@ def test_causes_are_ranked_by_loss_and_one_of_thousands_of_values_can_be_one():
     assert (found.findings[1].observed, found.findings[1].low) == (0, 0)
 
 
+def test_an_error_that_grows_with_a_number_is_one_cause():
+    log = small_log()
+    log.true *= np.clip(10 / log.price, 0, 1)
+    found = log.slices()
+    assert [name[:7] for name in trials.names(found)] == ["price>="]
+
+
 @pytest.mark.parametrize(("depth", "conditions"), [(1, 1), (3, 3)])
 def test_depth_is_the_most_conditions(depth, conditions):
     worst = small_log().scale(0.2, site=0, device=0, slot=0).slices(depth).findings[0]

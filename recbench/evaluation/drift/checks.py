@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.special import ndtri
+from scipy.special import stdtrit
 
 from recbench.evaluation.columns import Categories, Column
 from recbench.evaluation.drift.measures import Share, chance_between, shift
@@ -190,9 +190,11 @@ class _Comparison(NamedTuple):
         if before is None:
             return [self._missing(missing), self._unknown("score", mean, f"the mean is {mean:.4g}")]
         deviation = max(self.usual.deviation or 0.0, float(present.std(dtype=np.float64)))
-        error = deviation * math.sqrt(1 / len(present) + 1 / sum(self.usual.counts))
+        sizes = len(present), sum(self.usual.counts)
+        error = deviation * math.sqrt(1 / sizes[0] + 1 / sizes[1])
+        chance = -float(stdtrit(min(sizes) - 1, self.level)) * error if min(sizes) > 1 else math.inf
         large = max(LARGE_SCORE_PART * min(abs(before), abs(1 - before)), 1e-9)
-        bounds = Bounds(large, self._varies("score"), -float(ndtri(self.level)) * error)
+        bounds = Bounds(large, self._varies("score"), chance)
         words = f"the mean score is {mean:.4g}, against {before:.4g}"
         level = self._check("score", before, mean, abs(mean - before), bounds, words)
         shape = self._distribution(counts)
@@ -254,7 +256,7 @@ class _Comparison(NamedTuple):
 
     def _distribution(self, counts: np.ndarray, variation: Variation | None = None) -> Check:
         variation = self._variation("distribution") if variation is None else variation
-        found = shift(np.array(self.usual.counts), counts)
+        found = shift(self.usual.count_array, counts)
         value = min(max(found.value, 0.0), 4.0)
         usual = max(self._of_cut(variation.level), variation.expected(self.horizon))
         large = LARGE_SHIFT_FROM_EDGES if self.profile.is_partial else LARGE_SHIFT
@@ -265,7 +267,7 @@ class _Comparison(NamedTuple):
         return self._check("distribution", min(usual, 4.0), value, value, bounds, words)
 
     def _mover(self, column: Categories, bins: np.ndarray, counts: np.ndarray) -> str:
-        before, now = np.array(self.usual.counts) / sum(self.usual.counts), counts / counts.sum()
+        before, now = self.usual.count_array / self.usual.count_array.sum(), counts / counts.sum()
         common = self.usual.common
         change = now - before
         change[: len(common)] = abs(change[: len(common)])  # only these can be named when they fall

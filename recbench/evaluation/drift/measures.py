@@ -55,7 +55,8 @@ def shift(first: np.ndarray, second: np.ndarray) -> Shift:
     is no trouble. With noise taken out it is 0 on average for equal distributions, however many
     bins there are, so it can come out slightly negative.
     """
-    larger, smaller = sorted((first, second), key=np.sum, reverse=True)
+    used = np.flatnonzero(first + second > 0)
+    larger, smaller = sorted((first[used], second[used]), key=np.sum, reverse=True)
     if not smaller.sum():
         return Shift(0.0, 0.0, 0)
     # Samples of equal size make the value mean the same at every size, and its noise symmetric.

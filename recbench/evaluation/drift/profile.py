@@ -5,7 +5,7 @@ Fields may be added, with defaults. None may change its meaning, nor may the rul
 
 import zlib
 from collections import Counter
-from functools import cache
+from functools import cache, cached_property
 from typing import Literal
 
 import numpy as np
@@ -51,7 +51,7 @@ class ColumnProfile(BaseModel):
     rows: int
     missing: int | None = None
     counts: list[int] = []
-    """Of the values in each bin. Empty if the distribution is not known."""
+    """Of the values in each bin, without the last zeros. Empty if the distribution is not known."""
     variation: dict[str, Variation] = {}
     """By check."""
 
@@ -69,6 +69,10 @@ class ColumnProfile(BaseModel):
     median: float | None = None
     mean: float | None = None
     deviation: float | None = None
+
+    @cached_property
+    def count_array(self) -> np.ndarray:
+        return np.pad(np.array(self.counts, np.int64), (0, self._bins() - len(self.counts)))
 
     def number_bins(self, numbers: np.ndarray) -> np.ndarray:
         edges = np.array(self.edges, np.float32)
@@ -90,9 +94,11 @@ class ColumnProfile(BaseModel):
 
     def tally(self, bins: np.ndarray) -> tuple[int, np.ndarray]:
         """The number of missing values, and the count in each bin."""
-        size = 2 * len(self.edges) + 1 if self.kind == "number" else len(self.common) + BUCKETS
-        counts = np.bincount(bins.ravel() - PADDING, minlength=size - PADDING)
+        counts = np.bincount(bins.ravel() - PADDING, minlength=self._bins() - PADDING)
         return int(counts[MISSING - PADDING]), counts[-PADDING:]
+
+    def _bins(self) -> int:
+        return 2 * len(self.edges) + 1 if self.kind == "number" else len(self.common) + BUCKETS
 
 
 class Profile(BaseModel):

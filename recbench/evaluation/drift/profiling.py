@@ -110,7 +110,7 @@ class Profiler:
 
     def _count(self, profile: ColumnProfile, bins: np.ndarray) -> None:
         profile.missing, counts = profile.tally(bins)
-        profile.counts = counts.tolist()
+        profile.counts = np.trim_zeros(counts, "b").tolist()
         early = profile.tally(bins[self.first_half])[1]
 
         def missing(part: slice) -> Figure:

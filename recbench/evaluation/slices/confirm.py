@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtrc, ndtr
 
 from recbench import progress
-from recbench.evaluation.slices.dimensions import Dimension, Slice, members
+from recbench.evaluation.slices.dimensions import Condition, Dimension, Slice, members
 from recbench.evaluation.slices.outcomes import Curve, Excess, Outcomes
 from recbench.evaluation.slices.search import MOST_SLICES, Proposal, Search
 from recbench.evaluation.slices.tables import Candidate
@@ -83,8 +83,10 @@ def find_causes(outcomes: Outcomes, dimensions: Sequence[Dimension], depth: int)
 
     codes = [dimension.codes for dimension in dimensions]
     rest = outcomes.take(_outside(list(candidates), codes, len(outcomes)))
-    kept = _merge(list(candidates.values()), outcomes, dimensions, Baseline.of(rest, is_off))
-    rest = outcomes.take(_outside(kept, codes, len(outcomes)))
+    kept, explained = _merge(
+        list(candidates.values()), outcomes, dimensions, Baseline.of(rest, is_off)
+    )
+    rest = outcomes.take(_outside(explained, codes, len(outcomes)))
     baseline = Baseline.of(rest, is_off)
     slices = [
         Confirmed(one, p_values[one], baseline.excess(outcomes.take(members(one, codes))))
@@ -136,13 +138,16 @@ def _merge(
     outcomes: Outcomes,
     dimensions: Sequence[Dimension],
     baseline: Baseline,
-) -> list[Slice]:
-    """The halves often name one cause in two ways. All rows decide between them."""
+) -> tuple[list[Slice], list[Slice]]:
+    """The halves often name one cause in two ways. All rows decide between them.
+
+    Gives the slices to report, and those together with the ones that only continue them.
+    """
     codes = [dimension.codes for dimension in dimensions]
     rows = {
         one: np.flatnonzero(members(one.conditions, codes)).astype(np.int32) for one in candidates
     }
-    left, kept = np.ones(len(outcomes), bool), list[Candidate]()
+    left, kept, explained = np.ones(len(outcomes), bool), list[Candidate](), list[Candidate]()
 
     def score(candidate: Candidate) -> float:
         excess = baseline.excess(outcomes.take(rows[candidate][left[rows[candidate]]]))
@@ -157,10 +162,12 @@ def _merge(
         # Rows leave, so a score from an earlier round is checked before it wins.
         if (current := score(best)) < scores.pop(best):
             scores |= {best: current} if current > 0 else {}
-        elif not any(_continues(best, earlier, dimensions) for earlier in kept):
+            continue
+        if not any(_continues(best, earlier, dimensions) for earlier in explained):
             kept.append(best)
-            left[rows[best]] = False
-    return [candidate.conditions for candidate in kept]
+        explained.append(best)
+        left[rows[best]] = False
+    return [one.conditions for one in kept], [one.conditions for one in explained]
 
 
 def _is_large(excess: Excess, sign: int) -> bool:
@@ -169,18 +176,18 @@ def _is_large(excess: Excess, sign: int) -> bool:
 
 def _continues(one: Candidate, other: Candidate, dimensions: Sequence[Dimension]) -> bool:
     """Whether a slice only carries another's error on into the neighbouring numbers."""
-    if one.sign != other.sign or len(one.conditions) != len(other.conditions):
-        return False
-    return all(
-        a == b
-        or (
-            a.dimension == b.dimension
-            and dimensions[a.dimension].is_number
-            and max(a.low, b.low) <= min(a.high, b.high)
-            and max(a.high, b.high) < dimensions[a.dimension].size
+
+    def touch(a: Condition, b: Condition) -> bool:
+        dimension = dimensions[a.dimension]
+        are_ranges = dimension.is_number and max(a.high, b.high) < dimension.size
+        return (
+            a.dimension == b.dimension and are_ranges and max(a.low, b.low) <= min(a.high, b.high)
         )
-        for a, b in zip(one.conditions, other.conditions, strict=True)
-    )
+
+    shorter, longer = sorted((one.conditions, other.conditions), key=len)
+    differing = [condition for condition in shorter if condition not in longer]
+    is_near = all(any(touch(a, b) for b in longer) for a in differing)
+    return one.sign == other.sign and bool(differing) and is_near
 
 
 def _outside(slices: Sequence[Slice], codes: Sequence[np.ndarray], rows: int) -> np.ndarray:

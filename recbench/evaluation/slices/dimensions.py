@@ -33,11 +33,11 @@ class Dimension(NamedTuple):
     def size(self) -> int:
         return len(self.labels) + 1
 
-    def ranges(self) -> list[tuple[int, int]]:
+    def ranges(self) -> tuple[tuple[int, int], ...]:
         """Every run of a number's bins, and the missing values alone."""
         bins = len(self.labels)
         runs = [(low, high) for low in range(bins) for high in range(low + 1, bins + 1)]
-        return [*runs, (bins, bins + 1)]
+        return (*runs, (bins, bins + 1))
 
     def describe(self, low: int, high: int) -> str:
         bins = len(self.labels)

@@ -19,6 +19,8 @@ MOST_SLICES = 20
 MOST_DOUBTFUL, LOWEST_SCORE = 3, -3.5
 LEVEL_PENALTY, CURVE_PENALTY = 2.0, 8.0
 SHORTLIST = 8
+# Shares of the rows. Past them it is the other rows that are the exception.
+LARGEST_GROUP, LARGEST_BESIDE_OVERALL = 0.8, 0.55
 
 
 class Proposal(NamedTuple):
@@ -120,6 +122,7 @@ class Search:
         dispersion = self._outcomes.dispersion * max(evenness, 0.25)
         if not self._is_off_overall:
             return Rules(self._fewest, math.inf, 1.0, dispersion, False)
-        # Beside an overall correction, the larger side is the norm, and the smaller the slice.
         scale = float((weights * self._rows.observed).sum(dtype=np.float64)) / total
-        return Rules(self._fewest, 0.55 * rows, scale, dispersion, self._outcomes.is_metric)
+        is_metric = self._outcomes.is_metric
+        most = rows * (LARGEST_GROUP if is_metric else LARGEST_BESIDE_OVERALL)
+        return Rules(self._fewest, most, scale, dispersion, is_metric)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -73,11 +74,9 @@ class Table:
         totals = self.totals.reshape(3, *self.shape)
         for axis, ranges in enumerate(self._ranges, 1):
             if ranges is None:
-                totals = np.delete(totals, -1, axis)  # the rare values are no slice
+                totals = totals[:, :-1] if axis == 1 else totals[..., :-1]  # not the rare values
             else:
-                low, high = np.transpose(ranges)
-                running = np.insert(totals.cumsum(axis), 0, 0, axis)
-                totals = running.take(high, axis) - running.take(low, axis)
+                totals = (totals.swapaxes(axis, -1) @ _summing(ranges)).swapaxes(axis, -1)
         allowed = np.flatnonzero((totals[0] >= rules.fewest) & (totals[0] <= rules.most))
         if not len(allowed):
             return None
@@ -146,6 +145,14 @@ class Tables:
             table.best(rules, math.log(len(group))) for group in self._groups for table in group
         )
         return sorted(filter(None, found), key=lambda candidate: -candidate.score)
+
+
+@cache
+def _summing(ranges: tuple[tuple[int, int], ...]) -> np.ndarray:
+    """The matrix that takes totals by bin to totals by range."""
+    low, high = np.transpose(ranges)
+    bins = np.arange(high.max())[:, None]
+    return ((low <= bins) & (bins < high)).astype(float)
 
 
 def _capped(dimensions: Sequence[Dimension], cells: int) -> tuple[int, ...]:

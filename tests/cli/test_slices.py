@@ -1,0 +1,194 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import recbench
+from recbench.data.clicks.load import load_clicks
+from recbench.data.interactions.load import load_interactions
+from recbench.data.spec import DataSpec
+from recbench.splits.users import HeldOutUsers
+from recbench.store.records import DataInfo, Record, Run, RunInfo
+from recbench.store.run_folder import RunFolder
+
+FLAGS = ("--label", "click", "--probability", "p")
+HEADER = "slice,rows,observed,expected,ratio,low,high,p_value"
+
+
+@pytest.fixture
+def log():
+    rng, rows = np.random.default_rng(0), 6000
+    frame = pd.DataFrame(
+        {
+            "site": rng.choice(["a", "b", "c"], rows),
+            "device": rng.choice(["phone", "desktop"], rows),
+            "p": rng.uniform(0.1, 0.4, rows).round(3),
+        }
+    )
+    is_planted = (frame.site == "a") & (frame.device == "phone")
+    return frame.assign(click=rng.random(rows) < frame.p * np.where(is_planted, 2, 1))
+
+
+def store_run(folder, benchmark, cells, options=None, fingerprint="0"):
+    stored = RunFolder(Path(folder))
+    records = [
+        stored.add_cell(Record(key=f"{n:020x}", model=model, method="m", seed=seed), pa.table(rows))
+        for n, (model, seed, rows) in enumerate(cells)
+    ]
+    data = DataInfo(name="log", fingerprint=fingerprint)
+    info = RunInfo(
+        benchmark=benchmark, command="", options=options or {}, versions={}, hardware={}, data=data
+    )
+    stored.write(Run(info, records))
+
+
+def test_the_command_and_the_function_give_the_planted_pair_with_its_own_totals(cli, log):
+    log.to_csv("log.csv", index=False)
+    done = cli("slices", "log.csv", *FLAGS)
+    assert done.status == 0
+    assert "**The worst slice is site=a & device=phone, with" in done.out
+    assert Path("results/slices-log/slices.csv").read_text().splitlines()[0] == HEADER
+    written = pd.read_csv("results/slices-log/slices.csv")
+    pd.testing.assert_frame_equal(written, recbench.slices(log, label="click", probability="p"))
+    own, (row,) = log.query("site == 'a' and device == 'phone'"), written.itertuples()
+    assert (row.rows, row.observed) == (len(own), own.click.sum())
+    assert row.expected == pytest.approx(own.p.sum())
+    assert row.low < row.ratio == pytest.approx(row.observed / row.expected)
+    assert row.low < 2 < row.high
+    assert cli("slices", "log.csv", *FLAGS, "--fail").status == 1
+
+
+def test_a_perfect_model_gives_an_empty_table_and_passes(cli, log):
+    log.query("site != 'a'").to_csv("log.txt", index=False, header=False, sep=";")
+    reading = ("--columns", "site,device,p,click", "--sep", ";")
+    done = cli("slices", "log.txt", *FLAGS, *reading, "--fail", "--out", "out", "--quiet")
+    assert (done.status, done.err) == (0, "")
+    assert Path("out/slices.csv").read_text().split() == [HEADER]
+
+
+def test_an_overall_error_is_said_once_and_fails(cli, log):
+    log.query("site != 'a'").eval("p = p / 2").to_csv("log.csv", index=False)
+    done = cli("slices", "log.csv", *FLAGS, "--fail")
+    assert (done.status, done.out.count("miscalibrated overall")) == (1, 1)
+    assert pd.read_csv("results/slices-log/slices.csv").empty
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "expected"),
+    [
+        ({}, {"over": "device"}, "device=phone"),
+        ({}, {"drop": ["device"]}, "site=a"),
+        ({"a": None}, {}, "site=(missing) & device=phone"),
+        ({"a": "x|y", "b": "y", "c": "z|y"}, {"multi": "site"}, "site=x & device=phone"),
+        ({"a": 7, "b": 2, "c": 3}, {"numeric": "site"}, "site=7 & device=phone"),
+    ],
+)
+def test_kinds_of_columns(log, change, options, expected):
+    log["site"] = [change.get(site, site) for site in log.site]
+    found = recbench.slices(log, label="click", probability="p", **options)
+    assert list(found["slice"]) == [expected]
+
+
+def test_one_users_habit_is_no_slice_when_users_are_named(log):
+    log["user"] = np.where((log.site == "a") & (log.device == "phone"), 0, log.index % 40)
+    assert recbench.slices(log, label="click", probability="p", user="user").empty
+
+
+@pytest.mark.parametrize("rows", [1, 2, 50])
+def test_a_few_rows_say_that_they_are_few(log, rows):
+    found = recbench.slices(log[:rows], label="click", probability="p")
+    assert found.empty
+    assert "only a gross error" in found.attrs["verdict"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--label", "click"), "--probability"),
+        ((*FLAGS, "--over", "sight"), "Did you mean 'site'"),
+        ((*FLAGS, "--over", "click"), "both --label and --over"),
+        ((*FLAGS, "--numeric", "site"), "line 2: column 'site'"),
+        ((*FLAGS, "--depth", "4"), "depth=4"),
+        ((*FLAGS, "--metric", "x"), "--metric does not apply"),
+        ((*FLAGS, "--user", "same"), "same --user"),
+        (("--label", "click", "--probability", "same"), "not a probability"),
+    ],
+)
+def test_bad_input_is_refused_by_name(cli, log, flags, message):
+    log[:9].assign(same=5).to_csv("log.csv", index=False)
+    done = cli("slices", "log.csv", *flags)
+    assert (done.status, message in done.err, Path("results").exists()) == (2, True, False)
+
+
+def test_a_safer_run_compares_the_metric_inside_and_outside(cli):
+    rng = np.random.default_rng(0)
+    users = pd.DataFrame({"user": np.arange(900).astype(str), "history": rng.integers(5, 99, 900)})
+    users["user_gender"] = rng.choice(["F", "M"], 900, p=[0.3, 0.7])
+    means = {
+        "good": np.where(users.history < 20, 0.2, 0.5),
+        "bad": 0.3 - 0.15 * (users.user_gender == "F"),
+    }
+    cells = [
+        (model, seed, users.assign(**{"recall@20": rng.binomial(5, mean) / 5}))
+        for model, mean in reversed(means.items())
+        for seed in range(2)
+    ]
+    store_run("run", "safer", cells)
+    assert "good on log" in cli("slices", "run").out
+    assert pd.read_csv("results/slices-run/slices.csv")["slice"][0].startswith("history<")
+    (row,) = recbench.slices("run", model="bad").itertuples()
+    values = (cells[0][2]["recall@20"] + cells[1][2]["recall@20"]).groupby(
+        users.user_gender
+    ).mean() / 2
+    assert (row.slice, row.observed, row.expected) == ("gender=F", *map(pytest.approx, values))
+    assert "Unknown metric" in cli("slices", "run", "--metric", "ndcg@20").err
+    assert cli("slices", "run", "--out", "run").status == 2
+
+
+def test_a_safer_run_without_traits_gets_them_from_its_data(cli):
+    rng = np.random.default_rng(0)
+    lengths = rng.choice([10, 40], 600)
+    pairs = [(user, item) for user, n in enumerate(lengths) for item in rng.permutation(60)[:n]]
+    pd.DataFrame(pairs, columns=["u", "i"]).to_csv("log.csv", index=False)
+    spec = {"source": "log.csv", "user": "u", "item": "i"}
+    log = load_interactions(DataSpec(**spec))
+    split = HeldOutUsers().split(log)
+    users = split.user_ids.take(split.held_out("test").users[::-1].copy())
+    is_long = lengths[users.cast(pa.int64())] == 40
+    rows = {"user": users, "recall@20": np.where(is_long, 0.1, 0.9)}
+    store_run("old", "safer", [("ials", 0, rows)], {"data": spec}, log.info.fingerprint)
+    (row,) = recbench.slices("old").itertuples()
+    assert (row.slice, row.rows) == ("history=32", is_long.sum())
+
+
+def test_a_selective_run_is_joined_to_its_data_wherever_that_is_now(cli, log):
+    log.drop(columns="p").to_csv("log.csv", index=False)
+    spec = {"source": "log.csv", "label": "click"}
+    tested = log.sample(frac=0.7, random_state=0)
+    rows = {"row": tested.index, "label": tested.click.astype("uint8"), "probability": tested.p}
+    fingerprint = load_clicks(DataSpec(**spec)).info.fingerprint
+    store_run("run", "selective", [("deepfm", 0, rows)], {"data": spec}, fingerprint)
+    expected = recbench.slices(tested, label="click", probability="p")
+    pd.testing.assert_frame_equal(recbench.slices("run"), expected)
+
+    Path("log.csv").rename("moved.csv")
+    assert "--data" in cli("slices", "run").err
+    assert "site=a & device=phone" in cli("slices", "run", "--data", "moved.csv").out
+    log[1:].drop(columns="p").to_csv("log.csv", index=False)
+    assert "is not the data that the run was made on" in cli("slices", "run").err
+
+
+def test_neither_slices_nor_drift_imports_torch(log, tmp_path):
+    log[:99].to_csv(tmp_path / "log.csv", index=False)
+    old = Path(__file__).parents[1] / "serving" / "format-1"
+    script = (
+        "import sys, recbench\nfrom recbench.cli import app\n"
+        f"app(['slices', 'log.csv', *{FLAGS}], standalone_mode=False)\n"
+        f"recbench.drift({str(old / 'pru')!r}, {str(old / 'rows.csv')!r})\n"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path, capture_output=True)
