@@ -29,8 +29,12 @@ def relu_and_drop(values: Tensor, rate: float) -> Tensor:
 
 def activate(values: np.ndarray, bias: np.ndarray, rate: float, outputs: np.ndarray) -> None:
     """outputs ← `relu_and_drop` of values + bias, in as many columns as `bias` has."""
-    seed = int(torch.randint(2**32, ())) if rate else 0
-    _activate(values, bias[None], int(rate * 2**32), seed, outputs)
+    _activate(values, bias[None], *draw_dropout(rate), outputs)
+
+
+def draw_dropout(rate: float) -> tuple[int, int]:
+    """A seed and a threshold. Dropout zeroes an entry whose position hashes below that."""
+    return int(torch.randint(2**32, ())) if rate else 0, int(rate * 2**32)
 
 
 def where_active(gradient: Tensor, outputs: Tensor) -> Tensor:
@@ -113,16 +117,23 @@ def _bits(floats: Tensor) -> np.ndarray:
     return floats.detach().view(torch.int16 if floats.element_size() == 2 else torch.int32).numpy()
 
 
+@njit(forceinline=True, **INNER)
+def activate_row(
+    values: Any, row: int, bias: Any, width: int, threshold: int, seed: int, outputs: Any
+) -> None:
+    start, room = seed + row * width, min(values.shape[1], bias.shape[1])
+    for at in range(0, width, LANES):
+        summed = load(values, row, at, room - at) + load(bias, 0, at, room - at)
+        kept = lanes.relu_and_drop(summed, start + at, threshold)
+        store(outputs, row, at, outputs.shape[1] - at, kept)
+
+
 @kernel
 def _activate(
-    values: np.ndarray, bias: np.ndarray, threshold: int, seed: int, outputs: np.ndarray
+    values: np.ndarray, bias: np.ndarray, seed: int, threshold: int, outputs: np.ndarray
 ) -> None:
-    width = bias.shape[1]
     for row in prange(len(values)):
-        start, room = seed + np.intp(row) * width, outputs.shape[1]
-        for at in range(0, width, LANES):
-            summed = load(values, row, at, width - at) + load(bias, 0, at, width - at)
-            store(outputs, row, at, room - at, lanes.relu_and_drop(summed, start + at, threshold))
+        activate_row(values, np.intp(row), bias, bias.shape[1], threshold, seed, outputs)
 
 
 @kernel

@@ -151,7 +151,7 @@ def update_touched(
 ) -> None:
     """One Adam step on the ids that have a slot, which it then frees."""
     dim = vectors.shape[1]
-    fields = fields_of.reshape(-1)
+    fields, all_moments = fields_of.reshape(-1), moments.reshape(-1)
     for turn in prange(len(fields)):
         field = fields[turn]
         if field < 0:
@@ -163,9 +163,9 @@ def update_touched(
                 prefetch(weights, coming)
                 prefetch(decay, coming)
                 for line in range(0, moments.shape[1] + LANES - 1, LANES):
-                    prefetch(moments.reshape(-1), coming * moments.shape[1] + line)
+                    prefetch(all_moments, coming * moments.shape[1] + line)
             id_ = touched[slot]
-            penalty = decay[id_] * tallies[slot, 1] * batch_share
+            penalty = decay[id_] * tallies[slot, 1] * np.float32(batch_share)
             for at in range(0, dim, LANES):
                 count = dim - at
                 value = load(vectors, id_, at, count)
@@ -179,9 +179,10 @@ def update_touched(
                 store(vectors, id_, at, count, value - step)
                 store(gradients, slot, at, count, fill(0))
             slope = tallies[slot, 0] + penalty * weights[id_]
-            moments[id_, -2] = BETA1 * moments[id_, -2] + (1 - BETA1) * slope
-            moments[id_, -1] = BETA2 * moments[id_, -1] + (1 - BETA2) * slope * slope
-            weights[id_] -= step_size * moments[id_, -2] / (np.sqrt(moments[id_, -1]) + EPSILON)
+            first = np.float32(BETA1) * moments[id_, -2] + np.float32(1 - BETA1) * slope
+            second = np.float32(BETA2) * moments[id_, -1] + np.float32(1 - BETA2) * slope * slope
+            weights[id_] -= np.float32(step_size) * first / (np.sqrt(second) + np.float32(EPSILON))
+            moments[id_, -2], moments[id_, -1] = first, second
             tallies[slot, 0] = tallies[slot, 1] = 0
             slot_of[id_] = -1
         next_slot[field, 0] = first_slot[field]

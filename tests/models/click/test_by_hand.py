@@ -7,8 +7,6 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from recbench.kernels import sparse_products
-from recbench.kernels.sparse_products import padded
 from recbench.models.click.backbone import Recipe
 from recbench.models.click.dcnv2 import DcnV2
 from recbench.models.click.deepfm import DeepFM
@@ -34,43 +32,17 @@ def threads(request):
         yield torch.get_num_threads()
 
 
-def random_matrix(rows, columns, nonzero=1.0):
-    return (torch.randn(rows, columns) * (torch.rand(rows, columns) < nonzero)).numpy()
-
-
-def in_padding(matrix):
-    room = padded(*matrix.shape)
-    room[:, : matrix.shape[1]] = matrix
-    return room
-
-
 @pytest.mark.parametrize(
-    ("rows", "units", "columns", "nonzero"),
-    [(1, 1, 1, 1), (300, 37, 70, 0.2), (257, 200, 200, 1), (5, 16, 90, 0), (130, 50, 530, 0.4)],
+    ("units", "columns", "nonzero"),
+    [(1, 1, 0.2), (37, 70, 0.2), (200, 200, 0.3), (16, 90, 0), (50, 530, 0.1), (37, 21, 1)],
 )
-def test_sparse_products(threads, rows, units, columns, nonzero):
-    values, active = random_matrix(rows, units), random_matrix(rows, units, nonzero)
-    matrix, inputs = random_matrix(units, columns), random_matrix(rows, columns)
-    masked, tolerance = values * (active != 0), {"atol": 2e-4, "rtol": 0}
-    product, sums = padded(rows, columns) + 1, padded(threads, units) + 1
-    outer_sums = padded(threads, units, columns) + 1
-    sparse_products.backward(
-        values, active, columns, in_padding(matrix), product, in_padding(inputs), outer_sums, sums
-    )
-    assert_close(product[:, :columns], masked @ matrix, **tolerance)
-    assert_close((outer_sums - 1).sum(0)[:, :columns], masked.T @ inputs, **tolerance)
-    assert_close((sums - 1).sum(0)[:units], masked.sum(0), **tolerance)
-    dots = padded(rows, units) + 1
-    sparse_products.dots(in_padding(inputs), in_padding(matrix), columns, active, dots)
-    assert_close(dots, in_padding(inputs @ matrix.T * (active != 0)), **tolerance)
-
-
-@pytest.mark.parametrize("nonzero", [0.1, 1])
-def test_sparse_linear(nonzero):
-    inputs, weight = torch.from_numpy(random_matrix(300, 37, nonzero)), torch.randn(21, 37)
+def test_sparse_linear(threads, units, columns, nonzero):
+    inputs = torch.randn(300, units) * (torch.rand(300, units) < nonzero)
+    inputs[1] = 1
+    weight = torch.randn(columns, units)
     product = sparse_linear(inputs, weight)
-    assert_close(product[:, :21], inputs @ weight.T)
-    assert not product[:, 21:].any()
+    assert_close(product[:, :columns], inputs @ weight.T, atol=1e-4, rtol=0)
+    assert not product[:, columns:].any()
 
 
 def test_scoring_is_the_training_pass_under_the_same_masks():
@@ -90,7 +62,7 @@ def two_pieces(network, recipe, stepper, ids, labels):
     with capped(network.train().body, recipe.cap):
         for piece in (slice(0, 290), slice(290, None)):
             loss, _, (for_joined, for_shallow) = stepper.backward(ids[piece], labels[piece], 0.5)
-            found += [loss, for_joined[:, :15].float().clone(), for_shallow.clone()]
+            found += [torch.as_tensor(loss), for_joined[:, :15].float().clone(), for_shallow.clone()]
     return found + [weight.grad for _, weight in sorted(network.named_parameters())]
 
 

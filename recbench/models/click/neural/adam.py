@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from recbench.kernels import training
+from recbench.kernels import weights as kernels
 from recbench.kernels.embeddings import BETA1, BETA2, EPSILON, as_array
 
 
@@ -46,4 +46,4 @@ class FusedAdam:
     def step(self, lr: float) -> None:
         self.steps += 1
         for arrays in self._arrays:
-            training.adam(*arrays, lr, self.steps)
+            kernels.adam(*arrays, lr, self.steps)

@@ -16,7 +16,7 @@ from recbench.models.click.neural.regularisers import features_and_penalty
 class Pass(NamedTuple):
     """What is left of a pass forwards and backwards, once the dense weights have their `grad`."""
 
-    loss: Tensor
+    loss: Tensor | float
     embedded: Embedded
     gradients: tuple[Tensor, Tensor]
     """In `embedded.joined` and `embedded.shallow`."""

@@ -9,6 +9,7 @@ from torch import Tensor
 from recbench.data.clicks.encoder import Rows
 
 MOST_OF_FREE_MEMORY = 0.5
+GATHERED_ROWS = 2**14  # enough for all threads to share the work
 
 
 class Feeder:
@@ -32,8 +33,13 @@ class Feeder:
                 )
             else:
                 (ids, labels), order = self.kept, positions[order]
-            for picked in self._sent(order).tensor_split(-(-len(order) // self.batch)):
-                yield ids.index_select(0, picked), labels.index_select(0, picked).float()
+            batches = self._sent(order).tensor_split(-(-len(order) // self.batch))
+            together = max(GATHERED_ROWS // self.batch, 1)
+            for start in range(0, len(batches), together):
+                group = batches[start : start + together]
+                picked, sizes = torch.cat(group), [len(batch) for batch in group]
+                gathered = ids.index_select(0, picked), labels.index_select(0, picked).float()
+                yield from zip(*(each.split(sizes) for each in gathered), strict=True)
 
     def _sent(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(array)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from recbench.kernels import sparse_products
+from recbench.kernels.block_products import sparse_product
 from recbench.kernels.embeddings import as_array
 from recbench.runtime import processor
 
@@ -39,12 +39,7 @@ def sparse_linear(inputs: Tensor, weight: Tensor) -> Tensor:
     rows = as_array(inputs.contiguous())
     if np.mean(rows[:FEWEST_SPARSE_ROWS:8] != 0) > MOST_NONZERO:
         return linear(inputs, weight)
-    matrix = sparse_products.padded(*weight.shape[::-1])
-    matrix[:, : len(weight)] = as_array(weight).T
-    product = sparse_products.padded(len(rows), len(weight), make=torch.empty)
-    sparse_products.multiply(rows, rows, matrix, len(weight), product)
-    product[:, len(weight) :] = 0
-    return torch.from_numpy(product)
+    return torch.from_numpy(sparse_product(rows, as_array(weight).T))
 
 
 class _OneDnnLinear(torch.autograd.Function):

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import parametrize
 
+from recbench.kernels.mlp_step import SMALLEST_NORM
 from recbench.models.click.neural.mlp import Mlp
-
-SMALLEST_NORM = 1e-12
 
 
 class SpectralCap(nn.Module):
@@ -20,7 +18,7 @@ class SpectralCap(nn.Module):
     def __init__(self, weight: Tensor, cap: float) -> None:
         super().__init__()
         self.cap = cap
-        self.left = torch.linalg.svd(weight.detach(), full_matrices=False).U[:, 0]
+        self.left = torch.linalg.svd(weight.detach(), full_matrices=False).U[:, 0].contiguous()
 
     def forward(self, weight: Tensor) -> Tensor:
         with torch.autocast(weight.device.type, enabled=False):
@@ -28,15 +26,6 @@ class SpectralCap(nn.Module):
                 right = functional.normalize(self.left @ weight, dim=0)
                 self.left = functional.normalize(weight @ right, dim=0)
             return weight * (self.cap / (self.left @ weight @ right)).clamp(max=1)
-
-    def iterate(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """The same step in NumPy, whose calls cost less: the left and right vectors, and σ."""
-        right = self.left.numpy() @ weight
-        right /= max(np.linalg.norm(right), SMALLEST_NORM)
-        left = weight @ right
-        sigma = max(float(np.linalg.norm(left)), SMALLEST_NORM)
-        self.left.numpy()[:] = left = left / sigma
-        return left, right, sigma
 
 
 @contextmanager
@@ -56,9 +45,9 @@ def capped(body: nn.Module, cap: float | None) -> Iterator[None]:
             layer.weight.detach().copy_(weight)
 
 
-def caps_of(layer: nn.Linear) -> list[SpectralCap]:
-    """The layer's cap, within `capped`."""
-    return [module for module in layer.modules() if isinstance(module, SpectralCap)]
+def cap_of(layer: nn.Linear) -> SpectralCap | None:
+    """Within `capped`."""
+    return next((module for module in layer.modules() if isinstance(module, SpectralCap)), None)
 
 
 def features_and_penalty(body: nn.Module, joined: Tensor) -> tuple[Tensor, Tensor]:

@@ -99,10 +99,11 @@ class Trainer:
 
     def run_epoch(self, epoch: int, rng: np.random.Generator) -> None:
         self.network.train()
-        started, loss = self.runtime.clock(), self.network.head.bias.new_zeros(())
+        started = self.runtime.clock()
+        loss: Tensor | float = 0.0
         with progress.task(f"Epoch {epoch}", len(self.train)) as advance:
             for ids, labels in self.feeder.batches(rng):
-                loss += self.step(ids, labels)
+                loss = loss + self.step(ids, labels)
                 # To read the loss on a GPU is to wait for it, so there it is read once an epoch.
                 if self.on_cpu and not math.isfinite(loss):
                     break
@@ -116,18 +117,15 @@ class Trainer:
         self.history.seconds += self.runtime.clock() - started
         self.network.eval()
 
-    def step(self, ids: Tensor, labels: Tensor) -> Tensor:
-        pieces = math.ceil(len(ids) / self.piece_rows)
-        losses = []
-        for piece, clicks in zip(
-            ids.tensor_split(pieces), labels.tensor_split(pieces), strict=True
-        ):
+    def step(self, ids: Tensor, labels: Tensor) -> Tensor | float:
+        pieces, losses = math.ceil(len(ids) / self.piece_rows), []
+        for piece, clicks in zip(*(t.tensor_split(pieces) for t in (ids, labels)), strict=True):
             loss, embedded, gradients = self.dense.backward(piece, clicks, len(piece) / len(ids))
             self.sparse.add(piece, embedded, gradients)
             losses.append(loss)
         self.dense.adam.step(self.lr)
         self.sparse.step(self.lr, len(ids))
-        return sum(losses[1:], losses[0])
+        return sum(losses)
 
     @torch.no_grad()
     def validate(self, valid: Rows, epoch: int) -> float:

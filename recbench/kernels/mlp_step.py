@@ -1,0 +1,201 @@
+"""The MLP's pass forwards and backwards, with its loss and gradient penalty, as one kernel.
+
+Each thread takes its rows through the whole of it a block at a time, so activations never leave
+its cache, and sums its own gradients. The twin is autograd, in `ByAutograd`.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit, prange
+
+from recbench.kernels.block_products import (
+    BLOCK_ROWS,
+    dots,
+    list_active,
+    multiply,
+    multiply_dense,
+    read_lists,
+    share_of,
+    take,
+    transpose,
+)
+from recbench.kernels.bundles import reader_of
+from recbench.kernels.elementwise import activate_row, cosine_of_turns
+from recbench.kernels.embeddings import kernel
+from recbench.kernels.simd import INNER, LANES, element, load, store, total, zeros
+
+SMALLEST_NORM = 1e-12
+
+
+class LayerArrays(NamedTuple):
+    """A hidden layer as one thread sees it. All are `padded`, and the first three are shared."""
+
+    weight: np.ndarray
+    transposed: np.ndarray
+    bias: np.ndarray
+    outputs: np.ndarray
+    gradient: np.ndarray
+    """In the outputs."""
+    weight_sums: np.ndarray
+    bias_sums: np.ndarray
+
+
+class HeadArrays(NamedTuple):
+    """Likewise for the head. Without random features, `directions` has no rows."""
+
+    weight: np.ndarray
+    directions: np.ndarray
+    phases: np.ndarray
+    angles: np.ndarray
+    cosines: np.ndarray
+    weight_sums: np.ndarray
+
+
+read_layer, read_head = reader_of(LayerArrays), reader_of(HeadArrays)
+
+
+@njit(**INNER)
+def _forward(
+    layers: Any, lists: Any, dropouts: Any, joined: Any, product: Any, first: int, rows: int
+) -> None:
+    for at in range(len(layers)):
+        layer = read_layer(layers, at)
+        units, summed = len(layer.weight), layer.outputs
+        if at:
+            below = read_lists(lists, at - 1)
+            take(read_layer(layers, at - 1).outputs, rows, below)
+            multiply(below, rows, layer.transposed, units, summed, 0.0)
+        elif len(product):
+            summed = product[first:]
+        else:
+            multiply_dense(joined, rows, layer.transposed, units, summed)
+        seed, threshold = element(dropouts, 2 * at) + first * units, element(dropouts, 2 * at + 1)
+        for row in range(rows):
+            activate_row(summed, row, layer.bias, units, threshold, seed, layer.outputs)
+        list_active(layer.outputs, rows, read_lists(lists, at))
+
+
+@njit(**INNER)
+def _pull_back(layers: Any, lists: Any, at: int, result: Any, rows: int) -> None:
+    """Carry a layer's gradient to its inputs; the first layer's, into `result`."""
+    layer, active = read_layer(layers, at), read_lists(lists, at)
+    take(layer.gradient, rows, active)
+    pulled = read_layer(layers, at - 1).gradient if at else result
+    multiply(active, rows, layer.weight, len(layer.transposed), pulled, 0.0)
+
+
+@njit(**INNER)
+def _add_outer(layers: Any, lists: Any, at: int, inputs: Any, rows: int, sums: Any) -> None:
+    """After `_pull_back`: add (the layer's gradient)ᵀ @ inputs to that in its weights."""
+    layer, by_unit = read_layer(layers, at), read_lists(lists, len(layers))
+    transpose(read_lists(lists, at), rows, by_unit, len(layer.weight), sums)
+    multiply(by_unit, len(layer.weight), inputs, len(layer.transposed), layer.weight_sums, 1.0)
+
+
+@njit(**INNER)
+def _penalise(layers: Any, lists: Any, weight: float, g: Any, rows: int) -> float:
+    """weight · Σ (‖g‖ − 1)², where g is a row of ones pulled back through the masked weights."""
+    top, width, loss = read_layer(layers, len(layers) - 1).gradient, g.shape[1], 0.0
+    for place in range(0, rows * top.shape[1], LANES):
+        store(top, place, zeros(LANES) + 1.0)
+    for at in range(len(layers) - 1, -1, -1):
+        _pull_back(layers, lists, at, g, rows)
+    for start in range(0, rows * width, width):
+        squares = zeros(LANES)
+        for place in range(start, start + width, LANES):
+            squares = squares + load(g, place, LANES) * load(g, place, LANES)
+        norm = math.sqrt(total(squares))
+        loss += weight * (norm - 1) * (norm - 1)
+        slope = 2 * weight * (norm - 1) / max(norm, SMALLEST_NORM)
+        for place in range(start, start + width, LANES):
+            store(g, place, load(g, place, LANES) * slope)
+    # The gradient in g goes the other way, and takes the place of what was pulled back.
+    for at in range(len(layers)):
+        layer = read_layer(layers, at)
+        _add_outer(layers, lists, at, g, rows, top)  # g has no gradient in the biases
+        if at + 1 < len(layers):
+            dots(g, rows, layer.weight, len(layer.transposed), read_lists(lists, at), layer.gradient)
+            g = layer.gradient
+    return loss
+
+
+@njit(**INNER)
+def _read_out(
+    head: Any, scale: float, inputs: Any, gradient: Any, logits: Any, labels: Any, share: float,
+    rows: int,
+) -> float:  # fmt: skip
+    """share · Σ log loss. Its slopes replace the other terms of the logit in `logits`."""
+    width, has_cosines, loss = inputs.shape[1], len(head.directions) > 0, 0.0
+    for row in range(rows):
+        start = row * width
+        features, source = (head.cosines, 0) if has_cosines else (inputs, start)
+        for at in range(0, width * has_cosines, LANES):
+            turns = (load(inputs, start + at, LANES) + load(head.phases, at, LANES)) * (0.5 / np.pi)
+            store(head.cosines, at, cosine_of_turns(turns) * scale)
+            # The cosine's slope is the cosine a quarter of a turn further on.
+            store(gradient, start + at, cosine_of_turns(turns + 0.25) * scale)
+        deep = zeros(LANES)
+        for at in range(0, width, LANES):
+            deep = deep + load(features, source + at, LANES) * load(head.weight, at, LANES)
+        logit = np.float64(total(deep) + logits[row])
+        odds = math.exp(-abs(logit))
+        logits[row] = slope = share * ((1.0 if logit > 0 else odds) / (1 + odds) - labels[row])
+        loss += share * (logit * ((logit > 0) - labels[row]) + math.log(1 + odds))
+        for at in range(0, width, LANES):
+            weighted = load(features, source + at, LANES) * slope
+            store(head.weight_sums, at, load(head.weight_sums, at, LANES) + weighted)
+            pulled = load(head.weight, at, LANES) * slope
+            if has_cosines:
+                pulled = pulled * load(gradient, start + at, LANES)
+            store(gradient, start + at, pulled)
+    return loss
+
+
+@njit(**INNER)
+def _part(
+    part: int, all_layers: Any, all_lists: Any, heads: Any, dropouts: Any, joined: Any,
+    product: Any, logits: Any, labels: Any, share: float, penalty: float, features: int,
+    joined_gradient: Any,
+) -> float:  # fmt: skip
+    layers, lists, head = all_layers[part], all_lists[part], read_head(heads, part)
+    last, active = read_layer(layers, len(layers) - 1), read_lists(lists, len(layers) - 1)
+    (start, end), loss = share_of(part, len(heads), len(labels)), 0.0
+    for first in range(start, end, BLOCK_ROWS):
+        rows, inputs, pulled = min(BLOCK_ROWS, end - first), joined[first:], joined_gradient[first:]
+        _forward(layers, lists, dropouts, inputs, product, first, rows)
+        if penalty:
+            loss += _penalise(layers, lists, share * penalty, pulled, rows)
+        read, slopes, scale = last.outputs, last.gradient, math.sqrt(2 / features)
+        if len(head.directions):
+            read = slopes = head.angles
+            take(last.outputs, rows, active)
+            multiply(active, rows, head.directions, features, head.angles, 0.0)
+        loss += _read_out(head, scale, read, slopes, logits[first:], labels[first:], share, rows)
+        if len(head.directions):
+            dots(slopes, rows, head.directions, features, active, last.gradient)
+        for at in range(len(layers) - 1, -1, -1):
+            _pull_back(layers, lists, at, pulled, rows)
+            below = read_layer(layers, at - 1).outputs if at else inputs
+            _add_outer(layers, lists, at, below, rows, read_layer(layers, at).bias_sums)
+    return loss
+
+
+@kernel
+def forward_and_backward(
+    layers: Any, lists: Any, heads: Any, dropouts: Any, joined: Any, product: Any, logits: Any,
+    labels: Any, share: float, penalty: float, features: int, joined_gradient: Any, losses: Any,
+) -> None:  # fmt: skip
+    """Each row counts for `share` of the loss.
+
+    The first three are tables, by thread: the layers; the lists of each layer, and one to spare;
+    and the head, which reads `features` values. `dropouts` has a seed and a threshold for each
+    layer. `product` is the first layer's, or empty. `logits` comes with all but the MLP's term, and
+    is left with the loss's slopes.
+    """
+    for part in prange(len(heads)):
+        losses[part] = _part(
+            np.intp(part), layers, lists, heads, dropouts, joined, product, logits, labels, share,
+            penalty, features, joined_gradient,
+        )  # fmt: skip
