@@ -4,7 +4,7 @@ Numba compiles a kernel anew for each length of a tuple, and slowly for many arg
 one type however many layers and threads it describes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ def table_of(bundles: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
     return np.array([[(a.ctypes.data, *a.shape) for a in bundle] for bundle in bundles], np.intp)
 
 
-def reader_of(bundle: Any, integers: Sequence[str] = ()) -> Any:
+def reader_of(bundle: Any, integers: Collection[str] = ()) -> Any:
     """For kernels, `read(table, index)`. The fields are float32, but for the int32 `integers`."""
     kinds = [INTEGERS if field in integers else FLOATS for field in bundle._fields]
     whole = types.BaseTuple.from_types(kinds, bundle)
@@ -33,7 +33,9 @@ def reader_of(bundle: Any, integers: Sequence[str] = ()) -> Any:
             data = context.make_array(table)(context, builder, args[0]).data
             row = context.cast(builder, args[1], index, types.intp)
             entries = builder.gep(data, [builder.mul(row, row.type(3 * len(kinds)))])
-            numbers = [builder.load(cgutils.gep(builder, entries, n)) for n in range(3 * len(kinds))]
+            numbers = [
+                builder.load(cgutils.gep(builder, entries, n)) for n in range(3 * len(kinds))
+            ]
             arrays = []
             for at, kind in enumerate(kinds):
                 address, *shape = numbers[3 * at : 3 * at + 3]

@@ -19,7 +19,7 @@ kernel = njit(cache=True, parallel=True, error_model="numpy")
 
 def as_array(tensor: torch.Tensor) -> np.ndarray:
     """The same memory for a kernel. NumPy has no bfloat16, so that is passed as int16."""
-    tensor = tensor.detach()
+    tensor = tensor.detach() if tensor.requires_grad else tensor
     return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 

@@ -154,6 +154,28 @@ def relu_and_drop(typing: Any, vector: Any, position: Any, threshold: Any) -> An
 
 
 @intrinsic
+def is_nonzero(typing: Any, vector: Any) -> Any:
+    """Ones and zeros, to multiply by. A selection would become a masked store, slow on AMD."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_set = builder.fcmp_unordered("!=", builder.extract_value(args[0], 0), _FLOATS(None))
+        ones = builder.select(is_set, _FLOATS([1.0] * LANES), _FLOATS(None))
+        return cgutils.pack_array(builder, [ones])
+
+    return _LANES(vector), emit
+
+
+@intrinsic
+def never_inline(typing: Any) -> Any:
+    """Keep the calling function whole: it is compiled once, and has every register to itself."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.add("noinline")
+
+    return types.void(), emit
+
+
+@intrinsic
 def append_nonzero(typing: Any, places: Any, count: Any, vector: Any, first: Any) -> Any:
     """Write first + lane for each lane that is not zero at `places[count:]`, an int32 array with
     16 entries to spare. Returns the new count. There is no branch for the CPU to guess wrong."""

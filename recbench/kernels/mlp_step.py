@@ -12,19 +12,21 @@ from numba import njit, prange
 
 from recbench.kernels.block_products import (
     BLOCK_ROWS,
-    dots,
+    NO,
+    YES,
+    add_outer,
     list_active,
+    mask,
     multiply,
-    multiply_dense,
-    read_lists,
+    read_active,
     share_of,
-    take,
-    transpose,
 )
 from recbench.kernels.bundles import reader_of
 from recbench.kernels.elementwise import activate_row, cosine_of_turns
 from recbench.kernels.embeddings import kernel
+from recbench.kernels.lanes import never_inline
 from recbench.kernels.simd import INNER, LANES, element, load, store, total, zeros
+from recbench.kernels.tiles import dense_tiles, dots
 
 SMALLEST_NORM = 1e-12
 
@@ -58,50 +60,59 @@ read_layer, read_head = reader_of(LayerArrays), reader_of(HeadArrays)
 
 @njit(**INNER)
 def _forward(
-    layers: Any, lists: Any, dropouts: Any, joined: Any, product: Any, first: int, rows: int
+    layers: Any, actives: Any, dropouts: Any, joined: Any, product: Any, first: int, rows: int
 ) -> None:
     for at in range(len(layers)):
         layer = read_layer(layers, at)
         units, summed = len(layer.weight), layer.outputs
         if at:
-            below = read_lists(lists, at - 1)
-            take(read_layer(layers, at - 1).outputs, rows, below)
-            multiply(below, rows, layer.transposed, units, summed, 0.0)
+            inputs = read_layer(layers, at - 1).outputs
+            multiply(inputs, read_active(actives, at - 1), layer.transposed, units, summed)
         elif len(product):
             summed = product[first:]
         else:
-            multiply_dense(joined, rows, layer.transposed, units, summed)
+            numbers, steps = (
+                read_active(actives, len(layers)).numbers,
+                (joined.shape[1], np.intp(1)),
+            )
+            dense_tiles(
+                joined, steps, numbers, rows, numbers, len(layer.transposed), layer.transposed,
+                units, summed, NO,
+            )  # fmt: skip
         seed, threshold = element(dropouts, 2 * at) + first * units, element(dropouts, 2 * at + 1)
         for row in range(rows):
             activate_row(summed, row, layer.bias, units, threshold, seed, layer.outputs)
-        list_active(layer.outputs, rows, read_lists(lists, at))
+        list_active(layer.outputs, rows, read_active(actives, at))
 
 
 @njit(**INNER)
-def _pull_back(layers: Any, lists: Any, at: int, result: Any, rows: int) -> None:
-    """Carry a layer's gradient to its inputs; the first layer's, into `result`."""
-    layer, active = read_layer(layers, at), read_lists(lists, at)
-    take(layer.gradient, rows, active)
-    pulled = read_layer(layers, at - 1).gradient if at else result
-    multiply(active, rows, layer.weight, len(layer.transposed), pulled, 0.0)
+def _pull_back(layers: Any, actives: Any, rows: int, result: Any, has_biases: bool) -> None:
+    """Carry the last layer's gradient down to the joined embeddings, into `result`."""
+    never_inline()
+    for at in range(len(layers) - 1, -1, -1):
+        layer = read_layer(layers, at)
+        # The second row of the biases' sums is never read.
+        mask(layer.gradient, layer.outputs, rows, layer.bias_sums[0 if has_biases else 1 :])
+        pulled = read_layer(layers, at - 1).gradient if at else result
+        multiply(
+            layer.gradient, read_active(actives, at), layer.weight, len(layer.transposed), pulled
+        )
 
 
 @njit(**INNER)
-def _add_outer(layers: Any, lists: Any, at: int, inputs: Any, rows: int, sums: Any) -> None:
-    """After `_pull_back`: add (the layer's gradient)ᵀ @ inputs to that in its weights."""
-    layer, by_unit = read_layer(layers, at), read_lists(lists, len(layers))
-    transpose(read_lists(lists, at), rows, by_unit, len(layer.weight), sums)
-    multiply(by_unit, len(layer.weight), inputs, len(layer.transposed), layer.weight_sums, 1.0)
+def _add_to_weights(layers: Any, actives: Any, at: int, inputs: Any) -> None:
+    layer, spare = read_layer(layers, at), read_active(actives, len(layers))
+    active, columns = read_active(actives, at), len(layer.transposed)
+    add_outer(layer.gradient, active, inputs, columns, layer.weight_sums, spare)
 
 
 @njit(**INNER)
-def _penalise(layers: Any, lists: Any, weight: float, g: Any, rows: int) -> float:
+def _penalise(layers: Any, actives: Any, weight: float, g: Any, rows: int) -> float:
     """weight · Σ (‖g‖ − 1)², where g is a row of ones pulled back through the masked weights."""
     top, width, loss = read_layer(layers, len(layers) - 1).gradient, g.shape[1], 0.0
     for place in range(0, rows * top.shape[1], LANES):
         store(top, place, zeros(LANES) + 1.0)
-    for at in range(len(layers) - 1, -1, -1):
-        _pull_back(layers, lists, at, g, rows)
+    _pull_back(layers, actives, rows, g, NO)
     for start in range(0, rows * width, width):
         squares = zeros(LANES)
         for place in range(start, start + width, LANES):
@@ -113,10 +124,10 @@ def _penalise(layers: Any, lists: Any, weight: float, g: Any, rows: int) -> floa
             store(g, place, load(g, place, LANES) * slope)
     # The gradient in g goes the other way, and takes the place of what was pulled back.
     for at in range(len(layers)):
-        layer = read_layer(layers, at)
-        _add_outer(layers, lists, at, g, rows, top)  # g has no gradient in the biases
+        _add_to_weights(layers, actives, at, g)
         if at + 1 < len(layers):
-            dots(g, rows, layer.weight, len(layer.transposed), read_lists(lists, at), layer.gradient)
+            layer, active = read_layer(layers, at), read_active(actives, at)
+            dots(g, rows, layer.weight, len(layer.transposed), active, layer.gradient)
             g = layer.gradient
     return loss
 
@@ -155,47 +166,47 @@ def _read_out(
 
 @njit(**INNER)
 def _part(
-    part: int, all_layers: Any, all_lists: Any, heads: Any, dropouts: Any, joined: Any,
+    part: int, all_layers: Any, all_actives: Any, heads: Any, dropouts: Any, joined: Any,
     product: Any, logits: Any, labels: Any, share: float, penalty: float, features: int,
     joined_gradient: Any,
 ) -> float:  # fmt: skip
-    layers, lists, head = all_layers[part], all_lists[part], read_head(heads, part)
-    last, active = read_layer(layers, len(layers) - 1), read_lists(lists, len(layers) - 1)
+    layers, actives, head = all_layers[part], all_actives[part], read_head(heads, part)
+    last, active = read_layer(layers, len(layers) - 1), read_active(actives, len(layers) - 1)
     (start, end), loss = share_of(part, len(heads), len(labels)), 0.0
     for first in range(start, end, BLOCK_ROWS):
         rows, inputs, pulled = min(BLOCK_ROWS, end - first), joined[first:], joined_gradient[first:]
-        _forward(layers, lists, dropouts, inputs, product, first, rows)
+        _forward(layers, actives, dropouts, inputs, product, first, rows)
         if penalty:
-            loss += _penalise(layers, lists, share * penalty, pulled, rows)
+            loss += _penalise(layers, actives, share * penalty, pulled, rows)
         read, slopes, scale = last.outputs, last.gradient, math.sqrt(2 / features)
         if len(head.directions):
             read = slopes = head.angles
-            take(last.outputs, rows, active)
-            multiply(active, rows, head.directions, features, head.angles, 0.0)
+            multiply(last.outputs, active, head.directions, features, head.angles)
         loss += _read_out(head, scale, read, slopes, logits[first:], labels[first:], share, rows)
         if len(head.directions):
             dots(slopes, rows, head.directions, features, active, last.gradient)
-        for at in range(len(layers) - 1, -1, -1):
-            _pull_back(layers, lists, at, pulled, rows)
-            below = read_layer(layers, at - 1).outputs if at else inputs
-            _add_outer(layers, lists, at, below, rows, read_layer(layers, at).bias_sums)
+        _pull_back(layers, actives, rows, pulled, YES)
+        for at in range(len(layers)):
+            _add_to_weights(
+                layers, actives, at, read_layer(layers, at - 1).outputs if at else inputs
+            )
     return loss
 
 
 @kernel
 def forward_and_backward(
-    layers: Any, lists: Any, heads: Any, dropouts: Any, joined: Any, product: Any, logits: Any,
+    layers: Any, actives: Any, heads: Any, dropouts: Any, joined: Any, product: Any, logits: Any,
     labels: Any, share: float, penalty: float, features: int, joined_gradient: Any, losses: Any,
 ) -> None:  # fmt: skip
     """Each row counts for `share` of the loss.
 
-    The first three are tables, by thread: the layers; the lists of each layer, and one to spare;
+    The first three are tables, by thread: the layers; the `Active` of each layer, and one to spare;
     and the head, which reads `features` values. `dropouts` has a seed and a threshold for each
     layer. `product` is the first layer's, or empty. `logits` comes with all but the MLP's term, and
     is left with the loss's slopes.
     """
     for part in prange(len(heads)):
         losses[part] = _part(
-            np.intp(part), layers, lists, heads, dropouts, joined, product, logits, labels, share,
+            np.intp(part), layers, actives, heads, dropouts, joined, product, logits, labels, share,
             penalty, features, joined_gradient,
         )  # fmt: skip

@@ -34,11 +34,19 @@ def threads(request):
 
 @pytest.mark.parametrize(
     ("units", "columns", "nonzero"),
-    [(1, 1, 0.2), (37, 70, 0.2), (200, 200, 0.3), (16, 90, 0), (50, 530, 0.1), (37, 21, 1)],
+    [
+        (1, 1, 0.2),
+        (37, 70, 0.2),
+        (200, 200, 0.3),
+        (16, 90, 0),
+        (50, 530, 0.1),
+        (37, 21, 0.6),
+        (9, 5, 1),
+    ],
 )
 def test_sparse_linear(threads, units, columns, nonzero):
     inputs = torch.randn(300, units) * (torch.rand(300, units) < nonzero)
-    inputs[1] = 1
+    inputs[1], inputs[:, 3::4] = 1, 0
     weight = torch.randn(columns, units)
     product = sparse_linear(inputs, weight)
     assert_close(product[:, :columns], inputs @ weight.T, atol=1e-4, rtol=0)
@@ -62,14 +70,20 @@ def two_pieces(network, recipe, stepper, ids, labels):
     with capped(network.train().body, recipe.cap):
         for piece in (slice(0, 290), slice(290, None)):
             loss, _, (for_joined, for_shallow) = stepper.backward(ids[piece], labels[piece], 0.5)
-            found += [torch.as_tensor(loss), for_joined[:, :15].float().clone(), for_shallow.clone()]
+            found += [
+                torch.as_tensor(loss),
+                for_joined[:, :15].float().clone(),
+                for_shallow.clone(),
+            ]
     return found + [weight.grad for _, weight in sorted(network.named_parameters())]
 
 
-def both_ways(layout, ids, recipe, hidden, dropout, dtype=torch.float32):
+def both_ways(layout, ids, recipe, hidden, dropout, spread=0.1, dtype=torch.float32):
+    """A wide `spread` of biases leaves units either dead or active in most rows."""
     fast = DeepFM(dim=5, hidden=hidden, dropout=dropout).build(layout, recipe)
-    for tensor in (fast.embedding.vectors, fast.embedding.weights, fast.body.layers[0].linear.bias):
-        tensor.detach().normal_(std=0.3)
+    fast.embedding.vectors.normal_(std=0.3), fast.embedding.weights.normal_(std=0.3)
+    for layer in fast.body.layers:
+        layer.linear.bias.detach().normal_(std=spread)
     plain, labels = copy.deepcopy(fast), torch.rand(len(ids)).round()
     return (
         two_pieces(fast, recipe, by_hand.ByHand(fast, recipe.penalty, dtype, 290), ids, labels),
@@ -78,15 +92,17 @@ def both_ways(layout, ids, recipe, hidden, dropout, dtype=torch.float32):
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-@pytest.mark.parametrize(("hidden", "dropout"), [("7", 0.0), ("90x33", 0.2), ("16x70x5", 0.5)])
-def test_gradients_equal_autograds(threads, layout, make_ids, recipe, hidden, dropout):
-    fast, plain = both_ways(layout, make_ids(400), RECIPES[recipe], hidden, dropout)
+@pytest.mark.parametrize(
+    "shape", [("7", 0.0), ("90x33", 0.3), ("90x33", 0.1, 1.0), ("16x70x5", 0.5), ("8x200", 0.6)]
+)
+def test_gradients_equal_autograds(threads, layout, make_ids, recipe, shape):
+    fast, plain = both_ways(layout, make_ids(400), RECIPES[recipe], *shape)
     assert_close(fast, plain, atol=1e-6, rtol=1e-3)
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_gradients_in_bf16_are_near_those_in_fp32(layout, make_ids, recipe):
-    fast, plain = both_ways(layout, make_ids(400), RECIPES[recipe], "90x33", 0.2, torch.bfloat16)
+    fast, plain = both_ways(layout, make_ids(400), RECIPES[recipe], "90", 0.2, dtype=torch.bfloat16)
     errors = [(a - b).norm() / b.norm() for a, b in zip(fast, plain, strict=True)]
     assert 1e-5 < max(errors) < 0.1
 

@@ -5,11 +5,12 @@ import torch
 from torch import Tensor, nn
 
 from recbench.kernels import weights
-from recbench.kernels.block_products import BLOCK_ROWS, DENSE_ROWS, Lists, padded
+from recbench.kernels.block_products import BLOCK_ROWS, Active
 from recbench.kernels.bundles import table_of
 from recbench.kernels.elementwise import draw_dropout
 from recbench.kernels.embeddings import as_array
 from recbench.kernels.mlp_step import HeadArrays, LayerArrays, forward_and_backward
+from recbench.kernels.tiles import padded
 from recbench.models.click.neural.adam import FusedAdam
 from recbench.models.click.neural.by_autograd import Pass
 from recbench.models.click.neural.embedding import Embedded
@@ -42,13 +43,16 @@ class ByHand:
         self.layers = [_Layer(layer, threads) for layer in network.body.layers]
         self.head = _Head(network, threads)
         units = [len(layer.weight) for layer in self.layers]
-        self._lists = [[*map(Lists.for_units, (*units, max(units)))] for _ in range(threads)]
+        inputs = len(self.layers[0].transposed)
+        self._actives = [[*map(Active.room, (*units, max(inputs, *units)))] for _ in range(threads)]
         self._tables = (
-            np.stack([table_of([layer.arrays[t] for layer in self.layers]) for t in range(threads)]),
-            np.stack([*map(table_of, self._lists)]),
+            np.stack(
+                [table_of([layer.arrays[t] for layer in self.layers]) for t in range(threads)]
+            ),
+            np.stack([*map(table_of, self._actives)]),
             table_of(self.head.arrays),
         )
-        self._joined, self._gradient = padded(2, rows + DENSE_ROWS, len(self.layers[0].transposed))
+        self._joined, self._gradient = padded(2, rows, inputs)
         self._sums = np.empty((rows, self.embedding.dim), np.float32)
         self._losses = np.empty(threads)
 
@@ -73,7 +77,9 @@ class ByHand:
 
     def _first_product(self, joined: np.ndarray) -> np.ndarray:
         first = self.layers[0]
-        rows, weight = (torch.from_numpy(a[:, : len(first.transposed)]) for a in (joined, first.weight))
+        rows, weight = (
+            torch.from_numpy(a[:, : len(first.transposed)]) for a in (joined, first.weight)
+        )
         return linear(rows.to(self.dtype), weight).float().numpy()
 
 
@@ -92,7 +98,7 @@ class _Layer(_Parameters):
         super().__init__(layer.linear, threads)
         self.dense, self.dropout, (units, inputs) = layer.linear, layer.dropout, self.raw.shape
         self.transposed, self.bias = padded(inputs, units), padded(1, units)
-        self.bias_sums, self.right = padded(threads, 1, units), np.empty(inputs, np.float32)
+        self.bias_sums, self.right = padded(threads, 2, units), np.empty(inputs, np.float32)
         shared = self.weight, self.transposed, self.bias
         self.arrays = [
             LayerArrays(*shared, *padded(2, BLOCK_ROWS, units), *sums)

@@ -92,6 +92,8 @@ class FusedLazyAdam(LazyAdam):
         threads, by_cost = torch.get_num_threads(), np.argsort(-room, kind="stable")
         dealt = np.append(by_cost, np.full(-len(room) % threads, -1))
         self._fields_of = dealt.reshape(-1, threads).T.copy()
+        tables = embedding.vectors, embedding.weights, self.moments, self.decay
+        self._tables = tuple(map(as_array, tables))
 
     def add(self, ids: Tensor, embedded: Embedded, gradients: tuple[Tensor, Tensor]) -> None:
         arrays = (as_array(t.contiguous()) for t in (embedded.joined, embedded.sums, *gradients))
@@ -101,6 +103,5 @@ class FusedLazyAdam(LazyAdam):
         )
 
     def _update(self, step_size: float, batch: int) -> None:
-        tables = self.embedding.vectors, self.embedding.weights, self.moments, self.decay
-        arrays = map(as_array, tables)
-        embeddings.update_touched(self._fields_of, *self._slots, *arrays, 1 / batch, step_size)
+        arrays = self._fields_of, *self._slots, *self._tables
+        embeddings.update_touched(*arrays, 1 / batch, step_size)

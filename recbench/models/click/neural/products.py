@@ -17,8 +17,8 @@ HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 # Elsewhere it is the faster, since it multiplies transposed matrices without a copy.
 PREFERS_ONEDNN = HAS_ONEDNN and HAS_AVX512 and "Intel" not in processor()
 SMALLEST_FOR_ONEDNN = 2**22  # multiplications; below this, setting up costs more than it saves
-# Skipping zeros pays while the weights stay in cache, and most inputs are zero.
-MOST_SPARSE_INPUTS, MOST_NONZERO = 512, 0.4 if HAS_AVX512 else 0.65
+# Skipping zeros pays while the weights stay in cache, and enough of the inputs are zero.
+MOST_SPARSE_INPUTS, MOST_NONZERO = 512, 0.7
 FEWEST_SPARSE_ROWS = 256
 
 

@@ -118,8 +118,9 @@ class Trainer:
         self.network.eval()
 
     def step(self, ids: Tensor, labels: Tensor) -> Tensor | float:
-        pieces, losses = math.ceil(len(ids) / self.piece_rows), []
-        for piece, clicks in zip(*(t.tensor_split(pieces) for t in (ids, labels)), strict=True):
+        count, losses = math.ceil(len(ids) / self.piece_rows), []
+        pieces = [t.tensor_split(count) if count > 1 else [t] for t in (ids, labels)]
+        for piece, clicks in zip(*pieces, strict=True):
             loss, embedded, gradients = self.dense.backward(piece, clicks, len(piece) / len(ids))
             self.sparse.add(piece, embedded, gradients)
             losses.append(loss)
