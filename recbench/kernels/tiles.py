@@ -36,7 +36,7 @@ def sparse_tiles(
     bounds: Any, picks: Any, factors: Any, rows: int, matrix: Any, columns: int, product: Any,
     adds: bool,
 ) -> None:  # fmt: skip
-    """product[i] ← Σ factors[k] · matrix[picks[k]], for k within row i's bounds; or += if `adds`."""
+    """product[i] ← Σ factors[k] · matrix[picks[k]], for k in row i's bounds; or += if `adds`."""
     never_inline()
     width, column, columns = matrix.shape[1], np.intp(0), _tiled(columns)
     while column < columns:

@@ -1,5 +1,7 @@
 """The built-in MLP's training step on the CPU, by kernels, in buffers that every step reuses."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -19,6 +21,7 @@ from recbench.models.click.neural.network import Network, RandomFeatures
 from recbench.models.click.neural.products import MOST_SPARSE_INPUTS, linear
 from recbench.models.click.neural.regularisers import cap_of
 
+MOST_JOINED = 2048  # each thread has its own copy of the first layer's gradient
 NO_PRODUCT = np.zeros((0, 0), np.float32)
 
 
@@ -28,6 +31,7 @@ def suits(network: Network) -> bool:
         type(network) is Network
         and type(body) is Mlp
         and not body.has_batch_norm
+        and body.layers[0].linear.in_features <= MOST_JOINED
         and all(layer.linear.out_features <= MOST_SPARSE_INPUTS for layer in body.layers)
     )
 
@@ -39,7 +43,9 @@ class ByHand:
     def __init__(self, network: Network, penalty: float, dtype: torch.dtype, rows: int) -> None:
         assert isinstance(network.body, Mlp)
         self.embedding, self.penalty, self.dtype = network.embedding, float(penalty), dtype
-        self.adam, threads = FusedAdam(network.parameters()), torch.get_num_threads()
+        self.adam = FusedAdam(network.parameters())
+        # A thread with less than a block would save less than adding up its gradients costs.
+        threads = min(torch.get_num_threads(), math.ceil(rows / BLOCK_ROWS))
         self.layers = [_Layer(layer, threads) for layer in network.body.layers]
         self.head = _Head(network, threads)
         units = [len(layer.weight) for layer in self.layers]
