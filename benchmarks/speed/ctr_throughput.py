@@ -114,10 +114,11 @@ def scoring(train: Rows, peer: FuxiDeepFM, plain: Trainer, regularised: Trainer)
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rows", type=int, default=1_000_000)
     arguments = parser.parse_args()
     runtime = Runtime.choose("cpu", arguments.threads)
     with tempfile.TemporaryDirectory() as scratch, runtime.applied():
-        write_avazu_like(Path(scratch, "avazu", "train"), 1_000_000)
+        write_avazu_like(Path(scratch, "avazu", "train"), arguments.rows)
         table = load_clicks(DataSpec(source=f"{scratch}/avazu", drop=("weekday",)))
         everything = np.arange(len(table), dtype=np.int32)
         train = Rows(Encoder(table, everything), everything)
