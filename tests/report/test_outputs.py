@@ -46,7 +46,7 @@ def test_names_stay_text_in_markdown_and_html(awkward):
     parser = MarkdownIt("commonmark", {"html": True}).enable("table")
     rendered = parser.render((folder / "leaderboard.md").read_text("utf-8"))
     for html in rendered, (folder / "report.html").read_text("utf-8"):
-        first_cells = re.findall(r"<tr>\s*<t[dh][^>]*>([^<]*)</t[dh]>", html)
+        first_cells = re.findall(r"<tr>\s*<t[dh][^>]*>(?:<span>)?([^<]*)</(?:t[dh]|span)>", html)
         assert set(AWKWARD) <= set(map(unescape, first_cells))
         assert "<i>$" not in html
 
@@ -90,7 +90,7 @@ def test_no_number_is_cut_on_a_terminal(make, width):
 @pytest.mark.parametrize(("width", "parts"), [(80, 2), (120, 1)])
 def test_a_wide_table_goes_on_under_its_title_between_metrics(make, width, parts):
     shown = on_terminal(make.safer({"safer2": 0.4, "popularity": 0.2}), width)
-    assert shown.count("\n\nTop 50\n") == parts
+    assert shown.count("\n\nTop 50") == parts
     headings = [line.count("Recall@50") for line in shown.splitlines() if "Recall@50  " in line]
     assert headings == [3]
     assert "[.3600,.4400]" in shown

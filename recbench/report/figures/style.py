@@ -21,6 +21,8 @@ from recbench.report.leaderboard import one_line
 from recbench.store.records import Record, name_of
 
 Style = dict[str, Any]
+Span = tuple[float, float, float]
+"""A whisker's x, and its lower and upper end."""
 
 # From the colour-blind safe palettes of Okabe and Ito, and of Paul Tol.
 ORANGE, SKY, GREEN, BLUE = "#E69F00", "#56B4E9", "#009E73", "#0072B2"
@@ -112,24 +114,44 @@ def dotted(style: Style, marker: str = ".") -> Style:
 
 
 def mean_line(axes: Axes, x: Sequence[float], curves: list[list[float]], style: Style) -> None:
-    """The mean over seeds, in a band of one standard deviation."""
+    """The mean over seeds."""
     length = min(map(len, curves))
-    values = np.array([curve[:length] for curve in curves], float)
-    mean = values.mean(0)
+    mean = np.mean([curve[:length] for curve in curves], axis=0)
     axes.plot(x[:length], mean, **(dotted(style, "o") if length == 1 else style))
-    if len(curves) > 1:
-        spread = values.std(0, ddof=1)
-        band = {"color": style["color"], "alpha": 0.1, "lw": 0}
-        axes.fill_between(x[:length], mean - spread, mean + spread, **band)
     axes.grid(True)
 
 
-def legend(figure: Figure, styles: dict[str, Style]) -> None:
+def whiskers(
+    axes: Axes, spans: dict[str, list[Span]], styles: dict[str, Style], room: float
+) -> None:
+    """By label. Those at one x stand side by side, within a width of `room`."""
+    shown = {label: own for label, own in spans.items() if own}
+    for at, (label, own) in enumerate(shown.items()):
+        x, low, high = np.transpose(own)
+        x = x + room / max(len(shown), 4) * (at - (len(shown) - 1) / 2)
+        # One line with gaps draws quicker than a line for each.
+        ends = np.ravel([low, high, low * np.nan], "F")
+        axes.plot(
+            x.repeat(3),
+            ends,
+            "_-",
+            color=styles[label]["color"],
+            lw=0.9,
+            ms=3,
+            alpha=0.7,
+            zorder=1.8,
+        )
+
+
+def legend(figure: Figure, styles: dict[str, Style], remark: str = "") -> None:
+    """The remark is for a reader who has the figure without its caption."""
     labels = list(map(short, styles))
     across = min(len(labels), 5, 96 // (max(map(len, labels)) + 9))
-    figure.set_figheight(figure.get_figheight() + 0.22 * -(-len(labels) // across))
+    lines = -(-len(labels) // across) + bool(remark)
+    figure.set_figheight(figure.get_figheight() + 0.22 * lines)
     handles = [Line2D([], [], **dotted(style, "")) for style in styles.values()]
-    figure.legend(handles, labels, loc="outside lower center", ncols=across, columnspacing=1.4)
+    placing: Style = {"loc": "outside lower center", "ncols": across, "columnspacing": 1.4}
+    figure.legend(handles, labels, title=wrapped(remark, 120), title_fontsize=8.5, **placing)
 
 
 def png(figure: Figure, colours: int = 128) -> bytes:

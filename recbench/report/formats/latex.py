@@ -1,55 +1,106 @@
 """leaderboard.tex, for a document that loads booktabs and graphicx."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 
+from anyascii import anyascii
+
+from recbench.report.formats.keys import Keys
 from recbench.report.leaderboard import Leaderboard, one_line
 from recbench.report.table import Entry, Table
 
-SPECIAL = str.maketrans(
+PREAMBLE = r"""% Needs \usepackage{booktabs,graphicx}
+% Text that pdflatex's own fonts lack is given as written, then in Latin letters. If your fonts
+% have it, put \newcommand{\nonlatin}[2]{#1} before this file.
+\providecommand{\nonlatin}[2]{#2}"""
+MOST_WAITING_FLOATS = 16
+
+SPECIAL = (
     {character: f"\\{character}" for character in "#$%&_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # special after a line break
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "±": r"$\pm$",
-        "†": r"\dag{}",
-        "α": r"$\alpha$",
-        "–": "--",
-    }
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {'"': r"\texttt{\char34}", "`": r"\`{}"}  # babel and ligatures would change them
+    | {"“": "{``}", "”": "{''}", "\u2018": "{`}", "\u2019": "{'}", "–": "{--}", "—": "{---}"}
+    | {"±": r"$\pm$", "†": r"$\dagger$", "α": r"$\alpha$", "≤": r"$\le$", "≥": r"$\ge$"}
+    | {"ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "æ": r"\ae{}", "ł": r"\l{}", "Ł": r"\L{}"}
 )
+ACCENTS = {
+    **{"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0304": "=", "\u0306": "u"},
+    **{"\u0307": ".", "\u0308": '"', "\u030a": "r", "\u030b": "H", "\u030c": "v", "\u0327": "c"},
+}
 
 
 def escape(text: str) -> str:
-    return one_line(text).translate(SPECIAL)
+    """Text that pdflatex sets with no package, whatever its script."""
+    text = unicodedata.normalize("NFC", one_line(text))
+    foreign = "".join(sorted(character for character in set(text) if not _set(character)))
+    pieces = re.split(f"([{foreign}]+)", text) if foreign else [text]
+    pieces[::2] = map(_latin, pieces[::2])
+    pieces[1::2] = [rf"\nonlatin{{{run}}}{{{_spelt(run)}}}" for run in pieces[1::2]]
+    return "".join(pieces)
+
+
+def _set(character: str) -> str:
+    """The character for LaTeX's standard fonts. Empty if they lack it."""
+    if character.isascii() or character in SPECIAL:
+        return SPECIAL.get(character, character)
+    letter, *accents = unicodedata.normalize("NFD", character)
+    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in ACCENTS:
+        return f"\\{ACCENTS[accents[0]]}{{{letter}}}"
+    return ""
+
+
+def _latin(text: str) -> str:
+    """Two hyphens, as in a flag, stay two."""
+    return "-{}".join("".join(map(_set, part)) for part in re.split("-(?=-)", text))
+
+
+def _spelt(run: str) -> str:
+    return _latin(anyascii(run) or "".join(f"[U+{ord(character):04X}]" for character in run))
 
 
 def render(boards: Sequence[Leaderboard]) -> str:
-    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
+    lines, floats = [PREAMBLE], 0
     for board in boards:
         lines += ["", *(f"% {one_line(note)}" for note in board.footer)]
+        keys = Keys.of(board.tables)
         for table in board.tables:
-            titles = f"{board.title}.", table.title and f"{table.title}."
-            caption = " ".join(filter(None, [*titles, table.verdict, *table.notes, *table.key]))
-            lines += [
-                r"\begin{table}",
-                r"\centering",
-                rf"\caption{{{escape(caption)}}}",
-                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-                *_tabular(table),
-                r"\end{table}",
-            ]
+            key = keys.own(table)
+            if table is board.tables[0]:
+                key = list(dict.fromkeys(table.key + keys.shared))
+            elif keys.common(table):
+                key.append("The rest of the key is under the first table of this benchmark.")
+            lines += _float(board, table, table.notes + key)
+            # LaTeX stops when too many tables wait for a place.
+            if (floats := floats + 1) % MOST_WAITING_FLOATS == 0:
+                lines.append(r"\clearpage")
     return "\n".join(lines) + "\n"
+
+
+def _float(board: Leaderboard, table: Table, notes: list[str]) -> list[str]:
+    """The notes stay out of the caption, whose length LaTeX limits."""
+    caption = [f"{board.title}.", table.title and f"{table.title}.", table.verdict]
+    return [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{escape(' '.join(filter(None, caption)))}}}",
+        r"\smallskip",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        *_tabular(table),
+        r"\par\smallskip\parbox{\linewidth}{\footnotesize\raggedright",
+        *map(escape, filter(None, notes)),
+        "}",
+        r"\end{table}",
+    ]
 
 
 def _tabular(table: Table) -> list[str]:
     headers = [table.row_heading, *(escape(column.title) for column in table.columns)]
     lines = [rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}", r"\toprule", _line(headers)]
-    for _, rows in table.sections:
-        lines.append(r"\midrule")
+    for heading, rows in table.sections:
+        lines += [r"\midrule", _line([rf"\textit{{{heading}}}"])]
         lines += [_line([escape(row.label), *map(_entry, row.entries)]) for row in rows]
     return [*lines, r"\bottomrule", r"\end{tabular}}"]
 
@@ -59,7 +110,11 @@ def _line(cells: list[str]) -> str:
 
 
 def _entry(entry: Entry) -> str:
+    """The interval goes under the value, so that a page's width needs less shrinking."""
     value, detail = (escape(text).replace("-", "$-$") for text in (entry.text, entry.detail))
     value = escape(entry.text) if entry.mean is None else value
-    value = rf"\textbf{{{value}}}" if entry.best else value
-    return value + escape(entry.marks) + (detail and rf" {{\scriptsize {detail}}}")
+    value = (rf"\textbf{{\boldmath {value}}}" if entry.best else value) + escape(entry.marks)
+    if not detail:
+        return value
+    stacked = rf"{value}\\[-3pt]{{\scriptsize {detail}}}"
+    return r"\begin{tabular}[t]{@{}r@{}}" + stacked + r"\end{tabular}"

@@ -1,10 +1,11 @@
 """leaderboard.md"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tabulate import tabulate
 
+from recbench.report.formats.keys import Keys, main_tables, meanings, scope
 from recbench.report.leaderboard import Leaderboard, one_line
 from recbench.report.table import Entry, Table
 
@@ -19,18 +20,26 @@ def escape(text: str) -> str:
 
 
 def render(boards: Sequence[Leaderboard], main_only: bool = False) -> str:
-    blocks = []
-    for board in boards:
-        blocks.append(f"# {escape(board.title)}")
-        for table in board.tables:
-            if table.main or not main_only:
-                title = f"{table.title}: {board.data}" if table.title else ""
-                blocks += [title and f"## {escape(title)}", escape(table.verdict), _table(table)]
-                blocks.append(_bullets(table.notes + table.key))
-            if not (table.main or main_only):
-                blocks.append(_bullets([f"{c.title}: {c.meaning}" for c in table.columns]))
-        blocks += ["## How it was measured", _bullets(board.footer)]
+    blocks = [block for board in boards for block in _blocks(board, main_only)]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _blocks(board: Leaderboard, main_only: bool) -> Iterator[str]:
+    tables = main_tables(board) if main_only else board.tables
+    keys = Keys.of(tables)
+    yield f"# {escape(board.title)}"
+    for table in tables:
+        heading = table.title and f"## {escape(f'{table.title}: {board.data}')}"
+        if table is tables[0]:
+            yield from [escape(scope(board) + table.verdict), heading]
+        else:
+            yield from [heading, escape(table.verdict)]
+        yield _table(table)
+        yield _bullets(table.notes + (keys.own(table) if tables[1:] else table.key))
+    columns = meanings([table for table in tables if not table.main])
+    if tables[1:] and (lines := keys.shared + [f"{c}: {text}" for c, text in columns.items()]):
+        yield from ["## How to read the tables", _bullets(lines)]
+    yield from ["## How it was measured", _bullets(board.footer)]
 
 
 def _table(table: Table) -> str:

@@ -2,7 +2,9 @@
 
 import csv
 import io
+import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import dropwhile
 from typing import Any
 
 from recbench.report.leaderboard import Leaderboard
@@ -10,7 +12,9 @@ from recbench.report.table import Entry
 from recbench.store.records import Run
 
 METRICS_HEADER = ("benchmark", "dataset", "model", "method", "setting", "seed", "metric", "value")
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_STARTS = ("=", "+", "-", "@", "\N{MINUS SIGN}")
+DETAILS = ("low", "high", "sd", "note")
+TESTS = {"paired": "paired", "seeds": "seeds alone", "paper": "seeds alone, uncorrected"}
 
 
 def metrics_rows(run: Run) -> list[tuple]:
@@ -35,12 +39,16 @@ def leaderboard_rows(board: Leaderboard) -> list[dict[str, Any]]:
             named |= {"method": row.method} if row.method else {}
             values.setdefault(key, named)
             about = {"family": row.family, "seeds": row.seeds, "failed seeds": row.failed_seeds}
-            details.setdefault(key, about | {"caveat": info.data.caveat})
+            details.setdefault(key, about | {"caveat": info.data.caveat, "test": TESTS[table.test]})
             for column, entry in zip(table.columns, row.entries, strict=True):
                 values[key][column.label] = entry.mean
                 details[key] |= {f"{column.label} {k}": v for k, v in _details(entry).items()}
     rows = [values[key] | details[key] for key in values]
-    header = _header([*values.values(), *details.values()])
+    labels = _header({column.label: None for column in table.columns} for table in board.tables)
+    by_column = [f"{label} {detail}" for label in labels for detail in DETAILS]
+    present = _header([*values.values(), *details.values()])
+    header = [name for name in present if name not in by_column]
+    header += [name for name in by_column if name in present]
     return [{name: row.get(name) for name in header} for row in rows]
 
 
@@ -55,7 +63,7 @@ def leaderboard_csv(boards: Sequence[Leaderboard]) -> str:
         for row in leaderboard_rows(board)
     ]
     header = _header(rows)
-    return csv_text([header, *([inert(row.get(name)) for name in header] for row in rows)])
+    return sheet_text([header, *([row.get(name) for name in header] for row in rows)])
 
 
 def _details(entry: Entry) -> dict[str, Any]:
@@ -76,8 +84,20 @@ def _header(rows: Iterable[dict[str, Any]]) -> list[str]:
 
 
 def inert(value: Any) -> Any:
-    """Keep a spreadsheet from running text as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+    """Keep a spreadsheet from running text as a formula.
+
+    Some trim a cell first, and some read a full-width sign as the plain one.
+    """
+    if not isinstance(value, str):
+        return value
+    visible = dropwhile(lambda character: unicodedata.category(character)[0] in "CZ", value)
+    is_formula = unicodedata.normalize("NFKC", next(visible, "")).startswith(FORMULA_STARTS)
+    return f"'{value}" if is_formula or value.startswith(("\t", "\r")) else value
+
+
+def sheet_text(rows: Iterable[Sequence[Any]]) -> str:
+    """CSV for a spreadsheet. No cell is a formula, in the header either."""
+    return csv_text([inert(value) for value in row] for row in rows)
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:

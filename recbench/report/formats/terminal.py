@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from recbench.benchmarks.layout import grouped
+from recbench.report.formats.keys import Keys, main_tables, scope
 from recbench.report.leaderboard import Leaderboard, one_line
 from recbench.report.table import Entry, Table
 
@@ -20,23 +20,35 @@ LEADING_ZERO = re.compile(r"(?<!\d)0(?=\.)")
 
 
 def show(board: Leaderboard, console: Console) -> None:
-    console.print(Text(one_line(board.title), "bold"))
-    tables = [table for table in board.tables if table.main]
+    console.print(Text(one_line(board.title), "bold cyan"))
+    tables = main_tables(board)
+    keys = Keys.of(tables)
     for table in tables:
-        console.print(Text(f"\n{one_line(table.verdict)}", "bold"))
-        for part in _parts(table, console.width):
-            console.print(Text(f"\n{one_line(table.title)}", "bold cyan"))
+        title, verdict = one_line(table.title), Text(one_line(table.verdict), "bold")
+        if table is tables[0]:
+            console.print(Text(one_line(scope(board))) + verdict)
+        else:
+            console.print(Text(f"\n{title}", "bold cyan"), verdict, sep="\n")
+        for at, part in enumerate(_parts(table, console.width)):
+            console.print()
+            if title and (at or (table is tables[0] and not scope(board))):
+                console.print(Text(title + ", continued" * bool(at), "cyan"))
             console.print(part)
-        for note in table.notes:
-            console.print(Text(one_line(note), "yellow"))
-        for line in table.key:
-            console.print(Text(one_line(line), "dim"))
-    footer = RichTable.grid(padding=(0, 1))
-    footer.add_column()
-    footer.add_column(overflow="fold")
-    for note in board.footer:
-        footer.add_row("-", Text(one_line(note)), style="dim")
-    console.print(Padding(footer, (1, 0), expand=False))
+        _bullets(console, table.notes, "yellow")
+        _bullets(console, keys.own(table), "dim")
+    console.print()
+    _bullets(console, keys.shared + board.footer, "dim")
+    console.print()
+
+
+def _bullets(console: Console, lines: list[str], style: str) -> None:
+    grid = RichTable.grid(padding=(0, 1))
+    grid.add_column()
+    grid.add_column(overflow="fold")
+    for line in lines:
+        grid.add_row("-", Text(one_line(line)), style=style)
+    if lines:
+        console.print(grid)
 
 
 def _parts(table: Table, width: int) -> Iterator[RichTable]:

@@ -19,3 +19,15 @@ for (const header of document.querySelectorAll("thead th")) {
     }
   });
 }
+
+// The dialog itself closes on Escape, and hands the focus back to the figure's button.
+const dialog = document.querySelector("dialog");
+for (const button of document.querySelectorAll(".enlarge")) {
+  button.addEventListener("click", () => {
+    dialog.querySelector("div").replaceChildren(button.querySelector("img").cloneNode());
+    dialog.showModal();
+  });
+}
+dialog.addEventListener("click", (event) => {
+  if (event.target.tagName === "IMG") dialog.close();
+});

@@ -1,0 +1,43 @@
+"""What several tables would each say, said once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from recbench.evaluation.marks import STAR
+from recbench.report.leaderboard import Leaderboard
+from recbench.report.table import Table
+
+LEGENDS = ("Bold ", "Brackets ", "± ", f"{STAR} The best")
+"""How the lines open that explain a mark. They hold as well for a table without that mark."""
+
+
+class Keys(NamedTuple):
+    shared: list[str]
+
+    @classmethod
+    def of(cls, tables: Sequence[Table]) -> "Keys":
+        lines = list(dict.fromkeys(line for table in tables for line in table.key))
+        alike = [[line for line in lines if line.startswith(opening)] for opening in LEGENDS]
+        is_common = {line: all(line in table.key for table in tables) for line in lines}
+        return cls([line for line in lines if is_common[line] or [line] in alike])
+
+    def own(self, table: Table) -> list[str]:
+        return [line for line in table.key if line not in self.shared]
+
+    def common(self, table: Table) -> list[str]:
+        return [line for line in table.key if line in self.shared]
+
+
+def main_tables(board: Leaderboard) -> list[Table]:
+    return [table for table in board.tables if table.main]
+
+
+def scope(board: Leaderboard) -> str:
+    """Which table the opening verdict is about, where there are several."""
+    first, *others = main_tables(board) or [None]
+    return f"{first.title}. " if first and first.title and others else ""
+
+
+def meanings(tables: Sequence[Table]) -> dict[str, str]:
+    """Of each column, by its title."""
+    return {c.title: c.meaning for table in tables for c in table.columns if c.meaning}
