@@ -29,8 +29,14 @@ def curve(measures: Sequence[Measure], items: str) -> list[Measure]:
     return sorted(steps, key=lambda measure: measure.setting.get("step", 0))
 
 
+def area(labels: Sequence[float], scores: Sequence[float]) -> float:
+    """The curve's mean height, by trapezoids. NaN for a single point."""
+    doubled = np.diff(labels) * np.add(scores[:-1], scores[1:])
+    return sum(doubled.tolist()) / (2 * (labels[-1] - labels[0]) or math.nan)
+
+
 def area_weights(labels: Sequence[float]) -> np.ndarray:
-    """Each step's share in the curve's mean height, by trapezoids. NaN for a single point."""
+    """Each step's share in `area`."""
     widths = np.diff(labels, prepend=labels[0], append=labels[-1])
     return (widths[1:] + widths[:-1]) / (2 * (labels[-1] - labels[0]) or np.nan)
 
@@ -45,12 +51,15 @@ def own_summaries(measures: Sequence[Measure], labels: Sequence[float]) -> list[
     found = []
     for items in TEST_SETS:
         steps = curve(measures, items)
-        first, last = steps[:1], steps[-1:]
+        first, last, scores = steps[:1], steps[-1:], _scores(steps)
+        gain = BASIS_POINTS * (scores[-1] - scores[0])
         found += [
             _summed(StartAuc.at(items), first, [1]),
             _summed(FinalAuc.at(items), last, [1]),
-            _summed(Gain.at(items), first + last, [-BASIS_POINTS, BASIS_POINTS]),
-            _summed(CurveArea.at(items), steps, area_weights(labels).tolist()),
+            _summed(Gain.at(items), first + last, [-BASIS_POINTS, BASIS_POINTS], gain),
+            _summed(
+                CurveArea.at(items), steps, area_weights(labels).tolist(), area(labels, scores)
+            ),
         ]
     return found
 
@@ -75,8 +84,11 @@ def with_summaries(run: Run) -> Run:
     return Run(run.info, list(map(summarised, run.records)))
 
 
-def _summed(metric: Metric, steps: list[Measure], weights: Sequence[float]) -> Measure:
-    value = float(np.dot(weights, _scores(steps)))
+def _summed(
+    metric: Metric, steps: list[Measure], weights: Sequence[float], value: float | None = None
+) -> Measure:
+    """`value` is the weighted sum, where another order of arithmetic must decide its last digit."""
+    value = float(np.dot(weights, _scores(steps))) if value is None else value
     if math.isnan(value):
         return metric.measured(value, reason=_undefined(steps, "no labels were acquired"))
     if not all(step.parts for step in steps):
