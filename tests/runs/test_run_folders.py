@@ -1,0 +1,87 @@
+"""What the benchmark commands do to the folder that --out names."""
+
+import os
+import shutil
+
+import pandas as pd
+import pytest
+
+from recbench.benchmarks.selective import Selective
+from recbench.store.run_folder import RunFolder
+
+SAFER = "safer", "--data", "demo", "--models", "popularity"
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("[!.]*") if path.is_file())
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+@pytest.fixture
+def selective(lab, cli, monkeypatch):
+    monkeypatch.setattr(Selective, "map_cells", lambda *_: [])
+    monkeypatch.setattr("recbench.report.figures.draw", lambda *_: [])
+
+    def run(*flags, data="clicks.csv", methods="margin"):
+        tiny = "--backbone", "deepfm:hidden=8:dim=4:epochs=1", "--methods", methods
+        finished = cli("selective", "--data", data, "--label", "click", *tiny, *flags)
+        assert finished.status == 0, finished.err
+        return finished
+
+    return run
+
+
+def test_another_study_is_moved_whole_beside_the_folder(selective, cli, tmp_path):
+    selective("--out", "out")
+    before = contents(tmp_path / "out")
+    finished = cli(*SAFER, "--out", "out", "--quiet")
+    (place,) = tmp_path.glob("out.*")
+    assert finished.status == 0 and f"It is now in {place.name}" in finished.err
+    assert contents(place) == before and len(before) > 5
+    assert RunFolder(tmp_path / "out").read().info.benchmark == "safer"
+    assert set(pd.read_parquet(tmp_path / "out/rows").model) == {"popularity"}
+
+
+def test_overwrite_deletes_another_study_but_no_file_of_the_users(selective, cli, tmp_path):
+    selective("--out", "out")
+    (old_rows,) = (tmp_path / "out/rows").iterdir()
+    (tmp_path / "out/notes.txt").write_text("mine")
+    assert cli(*SAFER, "--out", "out", "--overwrite").status == 0
+    assert not list(tmp_path.glob("out.*")) and not list(tmp_path.rglob(f"{old_rows.stem}*"))
+    assert RunFolder(tmp_path / "out").read().info.benchmark == "safer"
+    assert (tmp_path / "out/notes.txt").read_text() == "mine"
+
+
+def test_a_narrower_rerun_keeps_the_work_for_a_wider_one(selective, tmp_path, monkeypatch):
+    selective("--out", "out", "--seeds", 2, methods="margin,count")
+    before = contents(tmp_path / "out")
+    monkeypatch.setattr(Selective, "predict", lambda *_: pytest.fail("a cell ran again"))
+    selective("--out", "out")
+    narrow = pd.read_csv(tmp_path / "out/metrics.csv")
+    assert (set(narrow.method), set(narrow.seed)) == ({"margin"}, {0})
+    selective("--out", "out", "--seeds", 2, methods="margin,count")
+    assert contents(tmp_path / "out") == before and not list(tmp_path.glob("out.*"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "folder"), [(["--out", "run-10:30"], "run-10:30"), (["--out=~/res"], "home/res")]
+)
+def test_out_is_read_as_a_shell_user_means_it(selective, cli, tmp_path, monkeypatch, flags, folder):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    selective(*flags)
+    selective(*flags, "--coverage", 70)  # which reads the stored rows back
+    assert "coverage=70" in (tmp_path / folder / "metrics.csv").read_text()
+    assert cli("report", folder, "--out", "report").status == 0
+    assert not (tmp_path / "~").exists()
+
+
+def test_a_data_file_whose_name_is_not_utf_8(selective, cli, tmp_path, monkeypatch):
+    name = os.fsdecode(b"caf\xe9.csv")
+    shutil.copy(tmp_path / "clicks.csv", tmp_path / name)
+    assert "xe9.csv" in selective(data=name).out
+    (folder,) = (tmp_path / "results").iterdir()
+    before = contents(folder)
+    monkeypatch.setattr(Selective, "predict", lambda *_: pytest.fail("a cell ran again"))
+    selective(data=name)
+    assert list((tmp_path / "results").iterdir()) == [folder] and contents(folder) == before
+    assert cli("report", folder, "--out", "report").status == 0
