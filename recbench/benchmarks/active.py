@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +14,13 @@ from recbench.benchmarks.base import Cell, Evaluation, Outcome, Plan, option
 from recbench.benchmarks.clicks import (
     CONTROLS,
     ClickBenchmark,
+    Training,
     require_trainable,
     resolved_options,
     truth_of,
 )
 from recbench.benchmarks.layout import Layout, grouped, joined, metrics_of
-from recbench.data.clicks.encoder import Encoder
+from recbench.data.clicks.encoder import Encoder, Rows
 from recbench.data.clicks.review import review
 from recbench.data.clicks.table import ClickTable
 from recbench.errors import RecbenchError
@@ -31,6 +32,9 @@ from recbench.splits.warm_cold import ActiveSplit, WarmCold
 from recbench.store.files import digest
 from recbench.store.records import Record, Run
 from recbench.store.settings import Setting
+
+if TYPE_CHECKING:
+    from recbench.benchmarks.learner import Learner
 
 MOST_STEPS = 10_000
 PAPER_SETTINGS = {
@@ -111,23 +115,18 @@ class Active(ClickBenchmark):
     def method_label(self, cell: Cell) -> str:
         return "random" if cell.task == CEILING else cell.method
 
-    def predict(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Outcome:
-        from recbench.benchmarks.learner import Learner
+    def training(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Training:
+        learner, labelled = self._start(cell, data, runtime)
+        train, valid = Rows(learner.encoder, labelled), Rows(learner.encoder, learner.valid)
+        return learner.backbone(len(train)), train, valid
 
-        split = self._split(data)
-        train, valid = split.start(self.start, cell.seed)
-        _, method = self.components(cell, len(train), runtime)
+    def predict(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Outcome:
+        learner, train = self._start(cell, data, runtime)
+        split, valid, method = learner.split, learner.valid, learner.method
         steps, step_size = self._budget(data)
-        encoder = _encoder(data.folder, split.warm_above)
-        typical_rows = len(split.pool) if cell.task == CEILING else 2 * len(train)
-        learner = Learner(
-            cell, method, encoder, split, valid, typical_rows, step_size, self.retrain, runtime
-        )
         if cell.task == CEILING:
-            whole_pool = np.setdiff1d(split.pool, valid)
-            options = {"backbone": learner.backbone(len(whole_pool)).model_dump(mode="json")}
-            nothing = _picks([np.empty(0, np.int32)])
-            return Outcome(nothing, learner.test_after(whole_pool), options)
+            options = {"backbone": learner.backbone(len(train)).model_dump(mode="json")}
+            return Outcome(_picks([np.empty(0, np.int32)]), learner.test_after(train), options)
 
         outcome = Outcome(plot={"labels": []})
         acquired = [np.empty(0, np.int32)]
@@ -171,6 +170,22 @@ class Active(ClickBenchmark):
                     skill=FinalAuc.at(items),
                     sizes=partial(_sizes, f"{items} "),
                 )
+
+    def _start(
+        self, cell: Cell, data: ClickTable, runtime: Runtime
+    ) -> "tuple[Learner, np.ndarray]":
+        """The cell's learner and its first labelled rows, which for the ceiling are all of them."""
+        from recbench.benchmarks.learner import Learner
+
+        split = self._split(data)
+        train, valid = split.start(self.start, cell.seed)
+        _, method = self.components(cell, len(train), runtime)
+        encoder, step_size = _encoder(data.folder, split.warm_above), self._budget(data)[1]
+        typical_rows = len(split.pool) if cell.task == CEILING else 2 * len(train)
+        learner = Learner(
+            cell, method, encoder, split, valid, typical_rows, step_size, self.retrain, runtime
+        )
+        return learner, np.setdiff1d(split.pool, valid) if cell.task == CEILING else np.sort(train)
 
     def _settled(self, data: ClickTable) -> "Active":
         paper = PAPER_SETTINGS.get(data.info.name, {})

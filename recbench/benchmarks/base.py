@@ -5,7 +5,7 @@ need its tables too.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
@@ -23,13 +23,16 @@ from recbench.store.records import DataInfo, Measure, Record, Run
 
 
 class Data(Protocol):
-    """Loaded data. `type(data)(data.folder)` opens it again, as does a copy of the folder."""
+    """Loaded data. `type(data)(data.folder)` opens it again."""
 
     folder: Path
     info: DataInfo
 
 
 D = TypeVar("D", bound=Data)
+
+Fit = tuple[str, str, Callable[[Path], None]]
+"""A model in the cache, as `cache.entry` takes it: its kind, its key, and how to train it."""
 
 
 @dataclass(frozen=True)
@@ -122,9 +125,13 @@ class Benchmark(Options, Generic[D]):
         """Whether a cell's stored predictions are enough for these options."""
         return True
 
-    def group(self, cell: Cell) -> str:
-        """Cells of one group share trained networks, so they should share a cache."""
-        return repr(cell)
+    def folders(self, data: D) -> list[Path]:
+        """The cache entries that a worker needs copies of, to open the data."""
+        return [data.folder]
+
+    def fits(self, cell: Cell, data: D, runtime: Runtime) -> list[Fit]:
+        """The models that `predict` will ask the cache for. A cluster trains each of them once."""
+        return []
 
     @abstractmethod
     def predict(self, cell: Cell, data: D, runtime: Runtime) -> Outcome: ...

@@ -1,13 +1,15 @@
 """What the three click benchmarks share."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import model_validator
 
 from recbench import progress, registry
-from recbench.benchmarks.base import Benchmark, Cell, option
+from recbench.benchmarks.base import Benchmark, Cell, Fit, option
 from recbench.data.clicks.encoder import Encoder, Rows
 from recbench.data.clicks.load import load_clicks
 from recbench.data.clicks.table import ClickTable
@@ -24,6 +26,9 @@ if TYPE_CHECKING:
 PAPER_METHODS = ("mc-dropout", "ensemble", "ddu", "sngp", "pru:m=3", "pru:m=4", "pru:m=5")
 CONTROLS = ("random", "entropy", "margin", "count")
 BYTES_PER_OUTPUT_ROW = 24
+
+Training = tuple["ClickModel", Rows, Rows]
+"""A resolved backbone, and its training and validation rows."""
 
 
 class ClickBenchmark(Benchmark[ClickTable]):
@@ -99,9 +104,20 @@ class ClickBenchmark(Benchmark[ClickTable]):
     def evaluation_identity(self, data: ClickTable) -> Any:
         return data.user
 
-    def group(self, cell: Cell) -> str:
-        first_network = registry.create("method", self.method_label(cell)).recipes()[0]
-        return repr((self.name, cell.model, cell.seed, cell.part, first_network))
+    def folders(self, data: ClickTable) -> list[Path]:
+        return [data.folder, data.arrays]
+
+    def fits(self, cell: Cell, data: ClickTable, runtime: Runtime) -> list[Fit]:
+        from recbench.uncertainty.training import model_entry
+
+        backbone, train, valid = self.training(cell, data, runtime)
+        recipes = registry.create("method", self.method_label(cell)).recipes()
+        needed = recipes[:1] if cell.task == "map" else recipes
+        return [model_entry(backbone, r, train, valid, cell.seed, runtime) for r in needed]
+
+    @abstractmethod
+    def training(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Training:
+        """What the cell's first models are trained from."""
 
     def method_label(self, cell: Cell) -> str:
         return cell.method

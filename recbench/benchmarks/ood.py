@@ -16,6 +16,7 @@ from recbench.benchmarks.base import Cell, Evaluation, Outcome, Plan, option
 from recbench.benchmarks.clicks import (
     BYTES_PER_OUTPUT_ROW,
     ClickBenchmark,
+    Training,
     require_trainable,
     resolved_options,
     tie_notes,
@@ -85,6 +86,10 @@ class Ood(ClickBenchmark):
             "the embeddings' standard deviation."
         )
         return plan
+
+    def training(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Training:
+        train, valid = _training_rows(data.folder, cell.part)
+        return self.components(cell, len(train), runtime)[0], train, valid
 
     def predict(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Outcome:
         from recbench.benchmarks.feature_map import feature_map, sample_of, unsure_at_points

@@ -15,6 +15,7 @@ from recbench.benchmarks.base import Cell, Evaluation, Outcome, Plan, option
 from recbench.benchmarks.clicks import (
     BYTES_PER_OUTPUT_ROW,
     ClickBenchmark,
+    Training,
     require_trainable,
     resolved_options,
     tie_notes,
@@ -83,6 +84,10 @@ class Selective(ClickBenchmark):
 
     def evaluation_identity(self, data: ClickTable) -> Any:
         return super().evaluation_identity(data), self.coverage
+
+    def training(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Training:
+        train, valid, _ = _parts(data.folder)
+        return self.components(cell, len(train), runtime)[0], train, valid
 
     def predict(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Outcome:
         from recbench.benchmarks.feature_map import feature_map, unsure_at_points

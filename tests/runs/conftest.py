@@ -2,16 +2,19 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 
+import recbench
 from recbench import registry
-from recbench.report import figures
+from recbench.cli import main
 from recbench.evaluation.metrics.base import metric_named
+from recbench.report import figures
 from recbench.store.settings import Setting
 
 SUITE = """
@@ -29,7 +32,7 @@ k = 5
 [[study]]
 benchmark = "selective"
 data = { source = "clicks.csv", label = "click" }
-backbone = "deepfm:hidden=8:dim=4:epochs=1:precision=fp32"
+backbone = "deepfm:hidden=8:dim=4:epochs=1:batch=64:precision=fp32"
 methods = ["ddu", "pru", "margin"]
 """
 
@@ -62,20 +65,23 @@ class Probe(Recommender):
 recbench.register("probe", Probe)
 """
 
-# Loaded by every process that a test starts. It notes each address, and stops all but loopback.
+# Loaded here, and by every process that a test starts. While a lab is open, it notes each address
+# and stops all but loopback.
 LOOPBACK_ONLY = """
 import os, sys
 
 def check(event, arguments):
     if event in ("socket.bind", "socket.connect", "socket.sendto"):
         address = arguments[1]
-        if isinstance(address, tuple):
+        if isinstance(address, tuple) and "PROBE_NOTES" in os.environ:
             with open(os.path.join(os.environ["PROBE_NOTES"], "hosts"), "a") as log:
                 print(repr(address[0]), file=log)
             if address[0] != "127.0.0.1":
                 raise PermissionError(f"{address} is not loopback")
 
 sys.addaudithook(check)
+if "scheduler" in sys.orig_argv:  # it must need nothing but Dask
+    sys.modules.update(recbench=None, torch=None)
 """
 
 
@@ -94,7 +100,8 @@ class Lab:
 
     def start(self, module, *arguments, cache=None):
         folder = str(self.folder)
-        environment = os.environ | {"PYTHONPATH": folder, "PROBE_NOTES": folder, "TMPDIR": folder}
+        path = os.pathsep.join([folder, str(Path(recbench.__file__).parents[1])])
+        environment = os.environ | {"PYTHONPATH": path, "PROBE_NOTES": folder, "TMPDIR": folder}
         environment |= {"RECBENCH_CACHE": str(self.folder / cache)} if cache else {}
         with (self.folder / "log").open("a") as log:
             command = [sys.executable, "-m", module, *map(str, arguments)]
@@ -130,18 +137,30 @@ class Lab:
             process.wait()
 
 
+@pytest.fixture(scope="session")
+def open_lab():
+    exec(LOOPBACK_ONLY, {})
+
+    @contextmanager
+    def opened(folder):
+        with pytest.MonkeyPatch.context() as patch, closing(Lab(folder)) as lab:
+            patch.setenv("PROBE_NOTES", str(folder))
+            patch.setattr(registry, "_ADDED", {})
+            patch.setattr(figures, "draw", figures.draw)  # restored after the probe replaces it
+            yield lab
+
+    return opened
+
+
 @pytest.fixture
-def lab(tmp_path, monkeypatch):
-    monkeypatch.setenv("PROBE_NOTES", str(tmp_path))
-    monkeypatch.setattr(registry, "_ADDED", {})
-    monkeypatch.setattr(figures, "draw", figures.draw)  # restored after the probe replaces it
-    lab = Lab(tmp_path)
-    yield lab
-    lab.close()
+def lab(open_lab, tmp_path):
+    with open_lab(tmp_path) as lab:
+        yield lab
 
 
 @pytest.fixture(scope="session")
-def serial_metrics(tmp_path_factory):
-    lab = Lab(tmp_path_factory.mktemp("serial"))
-    assert lab.run(cache="cache").wait() == 0, lab.lines("log")
+def serial_metrics(open_lab, tmp_path_factory):
+    with open_lab(tmp_path_factory.mktemp("serial")) as lab, pytest.raises(SystemExit) as stop:
+        main(["run", str(lab.suite), "--out", str(lab.folder / "out"), "--quiet"])
+    assert not stop.value.code
     return lab.metrics()

@@ -1,19 +1,32 @@
 import json
+import shutil
 import socket
-from contextlib import suppress
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from recbench.benchmarks.base import benchmark_named
+from recbench.data.spec import DataSpec
+from recbench.machine import allowed_cores
+from recbench.runs import execute
+from recbench.runs.plan import Study, plan_study
 from recbench.runtime import Runtime
 
 pytest.importorskip("distributed")
 
-from recbench.runs.cluster import connect
-from recbench.runs.cluster.dispatch import has_room
+from recbench.runs.cluster import connect, seats, worker
+from recbench.runs.cluster.seats import has_room
 from recbench.runs.cluster.worker import Machine
 
 PRIVATE = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+ONE_DEATH_IS_FATAL = """
+from recbench.runs.cluster import worker
+worker.DEATHS_ALLOWED = 1
+"""
 
 
 def running(process):
@@ -22,47 +35,125 @@ def running(process):
     return False
 
 
-def test_local_workers_die_with_a_killed_client_which_then_resumes(lab, serial_metrics):
-    (lab.folder / "wait-2").touch()
-    client = lab.run("--workers", 2, cache="cache")
-    journal = "out/safer-demo/.unfinished.jsonl"
-    lab.wait_for(lambda: "2" in lab.lines("fits") and len(lab.lines(journal)) > 2)
+def start_scheduler(lab):
+    contact = lab.folder / "scheduler.json"
+    process = lab.start("dask", "scheduler", "--port", 0, "--scheduler-file", contact, *PRIVATE)
+    lab.wait_for(lambda: lab.lines("scheduler.json")[-1:] == ["}"])
+    return process, json.loads(contact.read_text())["address"]
+
+
+def test_local_workers_outlast_a_deadly_cell_and_die_with_a_killed_client(
+    lab, cli, serial_metrics, monkeypatch
+):
+    # So that one death will do: for us to fail its cell, and for Dask to give up on the others.
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
+    monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__PRELOAD", repr([ONE_DEATH_IS_FATAL]))
+    last = '[[study]]\nname = "last"\nbenchmark = "safer"\ndata = "demo"\nmodels = "probe"\n'
+    lab.suite.write_text(lab.suite.read_text() + last + "seeds = 6\nk = 5\n")
+    (lab.folder / "die-1").touch()
+    (lab.folder / "wait-5").touch()
+    client = lab.run("--workers", 1)
+    boards = [
+        lab.folder / f"out/{name}/leaderboard.md" for name in ("safer-demo", "selective-clicks.csv")
+    ]
+    lab.wait_for(lambda: "5" in lab.lines("fits") and all(board.exists() for board in boards))
     workers = client.children(recursive=True)
     client.kill()
     lab.wait_for(lambda: not any(map(running, workers)))
-    assert len(workers) >= 2
-    assert set(lab.lines("hosts")) == {"'127.0.0.1'"}
+    assert workers and set(lab.lines("hosts")) == {"'127.0.0.1'"}
+    assert sorted(lab.lines("fits")) == list("012345")
+    assert "it ended 1 workers" in boards[0].read_text()
 
-    finished = {str(json.loads(line)["seed"]) for line in lab.lines(journal)[1:]}
-    (lab.folder / "wait-2").unlink()
-    (lab.folder / "fits").unlink()
-    assert lab.run("--workers", 2, cache="cache").wait() == 0, lab.lines("log")
-    assert set(lab.lines("fits")) == set("0123") - finished
+    (lab.folder / "wait-5").unlink()
+    assert cli("run", lab.suite, "--out", "out").status == 0
+    assert lab.lines("fits")[6:] == ["1", "5"]
+    shutil.rmtree(lab.folder / "out/last-demo")
     assert lab.metrics() == serial_metrics
 
 
-def test_a_scheduler_with_no_shared_disk_outlives_a_worker(lab, serial_metrics):
-    (lab.folder / "die-1").touch()
-    contact = lab.folder / "scheduler.json"
-    lab.start("dask", "scheduler", "--port", 0, "--scheduler-file", contact, *PRIVATE)
-    lab.wait_for(lambda: lab.lines("scheduler.json")[-1:] == ["}"])
-    address = json.loads(contact.read_text())["address"]
-    for name in ("one", "two"):
-        lab.start("dask", "worker", address, "--no-nanny", *PRIVATE, cache=f"cache-{name}")
+def test_a_cluster_of_ones_own_from_start_to_end(lab, cli, cold_cache, serial_metrics, monkeypatch):
+    """One story, since each worker takes seconds to start."""
+    scheduler, address = start_scheduler(lab)
 
-    assert lab.run("--scheduler", address, cache="client").wait() == 0, lab.lines("log")
+    def run(out, *flags):
+        (lab.folder / "fits").unlink(missing_ok=True)
+        return cli("run", lab.suite, "--scheduler", address, "--out", out, *flags)
+
+    # No disk is shared, the workers come late, and one of them dies.
+    (lab.folder / "die-0").touch()
+    for name, count in (("one", 1), ("two", 2)):
+        flags = "--nworkers", count, "--nthreads", 2, "--memory-limit", 0, *PRIVATE
+        lab.start("dask", "worker", address, *flags, cache=f"cache-{name}")
+    finished = run("out")
+    assert finished.status == 0, (finished.err, lab.lines("log"))
     assert lab.metrics() == serial_metrics
-    assert sorted(lab.lines("fits")) == list("01123")
+    assert sorted(lab.lines("fits")) == list("00123")
     assert set(lab.lines("hosts")) == {"'127.0.0.1'"}
     # Three methods and the map need two networks between them, and the client trains none.
-    assert len(list(lab.folder.glob("cache-*/backbones/*/manifest.json"))) == 2
-    assert not (lab.folder / "client/backbones").exists()
-    copies = [
-        copy
-        for kind in ("clicks", "interactions")
-        for copy in lab.folder.glob(f"cache-*/{kind}/*/manifest.json")
-    ]
-    assert sum(line.startswith("Sent ") for line in lab.lines("log")) == len(copies) >= 2
+    # A copy has its original's seconds of training.
+    histories = lab.folder.glob("cache-*/backbones/*/history.json")
+    assert len({history.read_text() for history in histories}) == 2
+    assert not (cold_cache / "backbones").exists()
+    copies = [*lab.folder.glob("cache-*/clicks/*/"), *lab.folder.glob("cache-*/logs/*/")]
+    assert finished.err.count("Sent ") == len(copies) >= 2
+
+    # With room for one cell on this machine, nothing starts until the last is stored and drawn.
+    lab.suite.write_text(lab.suite.read_text().rpartition("[[study]]")[0])
+    store, started = execute._store, []
+
+    def slow_store(*arguments):
+        time.sleep(0.2)
+        started.append("".join(lab.lines("fits")))
+        store(*arguments)
+
+    monkeypatch.setattr(execute, "_store", slow_store)
+    finished = run("alone", "--threads", allowed_cores())
+    assert started == ["0", "01", "012", "0123"] and "stands by" in finished.err
+
+    assert "too few for 999 threads" in run("wide", "--threads", 999).err
+    with monkeypatch.context() as patch:
+        patch.setattr(seats, "VERSION", "99")
+        assert "Install recbench 99 for the worker" in run("newer").err
+
+    (lab.folder / "wait-0").touch()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(lab.wait_for, lambda: "0" in lab.lines("fits")).add_done_callback(
+            lambda _: scheduler.kill()
+        )
+        finished = run("orphaned")
+    assert (finished.status, "The scheduler has gone" in finished.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "networks"),
+    [
+        ("selective", {}, 3),
+        ("ood", {"holdout": ["item:2"]}, 3),
+        ("active", {"steps": 1, "step_size": 10, "start": 0.5}, 4),
+    ],
+)
+def test_a_cell_uses_the_networks_that_another_worker_trained(
+    lab, monkeypatch, name, options, networks
+):
+    methods = ["ddu", "pru", "margin", "ensemble:members=2"]
+    options |= {"backbone": ["deepfm:hidden=8:dim=4:epochs=1"], "methods": methods}
+    data = DataSpec(source=str(lab.folder / "clicks.csv"), label="click")
+    benchmark = benchmark_named(name).checked(name, options)
+    planned = plan_study(Study(benchmark, data, Runtime(), out=lab.folder / "out"))
+    monkeypatch.setattr(worker, "_turn", lambda order: nullcontext(order.job))
+    monkeypatch.setattr("recbench.benchmarks.feature_map.feature_map", lambda *_: {})
+    fits = {}
+    for number, job in enumerate(planned.jobs):
+        order = SimpleNamespace(job=job, client_processor="Another")
+        keys = [key for _, key, _ in benchmark.fits(job.cell, job.data, job.runtime)]
+        monkeypatch.setenv("RECBENCH_CACHE", str(lab.folder / "trainer"))
+        fits |= {key: worker.fit(order, key) for key in keys}
+        monkeypatch.setenv("RECBENCH_CACHE", str(lab.folder / f"cache-{number}"))
+        with monkeypatch.context() as patch:
+            patch.delattr("recbench.uncertainty.training.save_model")
+            record = worker.cell(order, *map(fits.get, keys)).record
+        assert not record.error and record.notes[-1].startswith("Run on a worker's")
+    assert len(fits) == networks
 
 
 def test_an_unreachable_scheduler_is_explained(lab, cli, monkeypatch):
@@ -73,8 +164,8 @@ def test_an_unreachable_scheduler_is_explained(lab, cli, monkeypatch):
     assert (finished.status, "Cannot reach a Dask scheduler" in finished.err) == (2, True)
 
 
-def machine(cores, host="a", gpu="0"):
-    return Machine("1", host, "cache", frozenset(cores), gpu)
+def machine(cores, host="a", gpu="0", usable=None):
+    return Machine("1", host, frozenset(cores), usable or len(cores), gpu)
 
 
 @pytest.mark.parametrize(
@@ -82,9 +173,11 @@ def machine(cores, host="a", gpu="0"):
     [
         (machine({0, 1}), Runtime("cpu", 1), True),
         (machine({0, 1}), Runtime("cpu", 2), False),
+        (machine({0, 1}, usable=1), Runtime("cpu", 1), False),
         (machine({2, 3}), Runtime("cpu", 2), True),
         (machine({0, 1}, host="b"), Runtime("cpu", 2), True),
         (machine({0, 1}), Runtime("cuda", 1), False),
+        (machine({0, 1}), Runtime("cuda:1", 1), False),
         (machine({0, 1}, gpu="1"), Runtime("cuda", 1), True),
     ],
 )

@@ -84,16 +84,20 @@ def test_a_dry_run_lists_what_is_left_and_a_repeat_runs_nothing(lab, cli, monkey
     assert listing.endswith("8 cells: 2 done, 6 to do.\n")
 
 
-def test_two_runs_share_a_cold_cache_whose_damage_is_then_mended(lab, serial_metrics):
-    both = [lab.run(out=out, cache="cache") for out in ("a", "b")]
-    assert [process.wait() for process in both] == [0, 0], lab.lines("log")
+def test_two_runs_share_a_cold_cache_whose_damage_is_then_mended(
+    lab, cli, cold_cache, serial_metrics
+):
+    other = lab.run(out="a")
+    lab.wait_for(cold_cache.exists)  # it has started, and is about to encode the data
+    assert cli("run", lab.suite, "--out", "b").status == 0
+    assert other.wait() == 0, lab.lines("log")
     assert lab.metrics("a") == lab.metrics("b") == serial_metrics
 
-    for path in (lab.folder / "cache").glob("*/*/*"):
+    for path in cold_cache.glob("*/*/*"):
         if path.name != "manifest.json":
             path.write_bytes(bytes(path.stat().st_size))
-    assert lab.run(out="c", cache="cache").wait() == 0, lab.lines("log")
-    assert any("Rebuilding the damaged" in line for line in lab.lines("log"))
+    finished = cli("run", lab.suite, "--out", "c")
+    assert finished.status == 0 and "Rebuilding the damaged" in finished.err
     assert lab.metrics("c") == serial_metrics
 
 
@@ -103,8 +107,8 @@ def test_a_full_disk_leaves_earlier_results_whole(lab, cli, monkeypatch):
     cli("run", lab.suite, "--out", "out")
     before = contents(lab.folder / "out")
 
-    def half_write(table, path):
-        path.write_bytes(b"PAR1")
+    def half_write(table, stream):
+        stream.write(b"PAR1")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(pyarrow.parquet, "write_table", half_write)

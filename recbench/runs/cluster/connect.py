@@ -12,7 +12,7 @@ from recbench import progress
 from recbench.errors import RecbenchError
 from recbench.runs.execute import Results
 from recbench.runs.plan import Job
-from recbench.runtime import usable_cores
+from recbench.runtime import Runtime
 
 LOOPBACK = "127.0.0.1"
 SECONDS_TO_CONNECT = 10
@@ -41,25 +41,28 @@ class Cluster:
             )
 
     def __call__(self, jobs: Sequence[Job]) -> Results:
-        from recbench.runs.cluster.dispatch import Dispatcher
+        from recbench.runs.cluster.graph import Graph
 
         with ExitStack() as stack:
             with progress.task("Connecting to the cluster"):
-                address = self.scheduler or self._start(stack, jobs[0].runtime.threads)
+                address = self.scheduler or self._start(stack)
                 client = stack.enter_context(_connect(address))
-            if not client.nthreads():
-                progress.notice(f"Waiting for a worker to join {address}.")
-            yield from Dispatcher(client, jobs, self.plugins).results()
+            # Between results the caller stores and draws, on the cores of one resting worker.
+            stack.enter_context(Runtime("cpu", jobs[0].runtime.threads).applied())
+            try:
+                yield from Graph(client, jobs, self.plugins).results()
+            except Exception as error:
+                cut_off = isinstance(error, OSError) and not error.errno
+                if client.status == "running" and not cut_off:
+                    raise
+                raise RecbenchError(
+                    "The scheduler has gone. Finished cells are kept: repeat the command."
+                ) from None
 
-    def _start(self, stack: ExitStack, threads: int) -> str:
+    def _start(self, stack: ExitStack) -> str:
         import dask
         from distributed import LocalCluster
 
-        if (at_once := max(usable_cores() // threads, 1)) < (self.workers or 0):
-            progress.notice(
-                f"The cores have room for {at_once} of the {self.workers} workers at a time, at "
-                f"--threads {threads}. The others wait, so that timings stay true."
-            )
         stack.enter_context(dask.config.set(LOCAL_SETTINGS))
         cluster = LocalCluster(
             host=LOOPBACK,

@@ -1,17 +1,22 @@
 """The functions that run on a Dask worker. They assume no disk in common with the client."""
 
 import os
+import pickle
 import shutil
 import socket
 import threading
-from dataclasses import dataclass
-from functools import lru_cache
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from distributed import get_worker
+from distributed import Worker, get_client, get_worker
 
-from recbench.benchmarks.base import Benchmark, Cell, Data
+from recbench.benchmarks.base import Data
+from recbench.errors import RecbenchError
+from recbench.machine import usable_cores
 from recbench.plugins import load_files
 from recbench.runs.cells import Result, run_job
 from recbench.runs.plan import Job
@@ -21,110 +26,138 @@ from recbench.store import cache
 from recbench.store.files import digest
 from recbench.version import VERSION
 
-# Thread limits and random state belong to the process, however many threads Dask gives it.
-_ONE_CELL_AT_A_TIME = threading.Lock()
+DEATHS_ALLOWED = 3
+# Thread limits and random state belong to the process, which several clients may be using.
+_ONE_TASK_AT_A_TIME = threading.Lock()
+
+Fitted = tuple[tuple[str, str], dict[str, bytes], str]
+"""A model's place in the cache, its files, and the processor that trained it."""
 
 
-@dataclass(frozen=True)
-class Machine:
-    """What a worker runs on."""
+class Fatal(RecbenchError):
+    """A task has ended too many workers to be tried again."""
 
+
+class Machine(NamedTuple):
     version: str
     host: str
-    cache_root: str
     cores: frozenset[int]
-    gpu: str = ""
-    """Which of the host's GPUs it would use."""
+    usable: int
+    """How many of the cores it can keep busy."""
+    gpu: str
 
 
-class CacheKey(NamedTuple):
-    kind: str
-    key: str
-
-
-@dataclass(frozen=True)
-class Order:
+class Order(NamedTuple):
     """A job without the objects that belong to the client's process or disk."""
 
-    key: str
-    cell: Cell
-    runtime: Runtime
-    benchmark: type[Benchmark]
-    options: dict[str, Any]
-    data_type: Any
-    data: CacheKey
+    run: str
+    job: dict[str, Any]
+    data_type: type
+    data_place: tuple[str, ...]
     plugins: list[tuple[str, bytes]]
-    """The name and content of each plug-in file."""
     client_processor: str
 
+    @classmethod
+    def of(cls, run: str, job: Job, plugins: list[tuple[str, bytes]]) -> "Order":
+        data = type(job.data), job.data.folder.parts[-2:]
+        return cls(run, vars(job) | {"data": None}, *data, plugins, _processor(Runtime()))
 
-def describe_machine() -> Machine:
+
+def sealed(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    """Like `partial`, but the scheduler needs neither recbench nor torch to pass it on."""
+    packed = pickle.dumps(partial(function, *arguments))
+    return lambda *inputs: pickle.loads(packed)(*inputs)
+
+
+def machine(runtime: Runtime, _: Worker | None = None) -> Machine:
     pinned = hasattr(os, "sched_getaffinity")
-    cores = os.sched_getaffinity(0) if pinned else range(os.cpu_count() or 1)
-    gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
-    return Machine(
-        VERSION, socket.gethostname(), str(cache.root().resolve()), frozenset(cores), gpu
-    )
+    cores = frozenset(os.sched_getaffinity(0) if pinned else range(os.cpu_count() or 1))
+    number, visible = runtime.device.partition(":")[2] or "0", os.getenv("CUDA_VISIBLE_DEVICES")
+    gpu = dict(enumerate(visible.split(",") if visible else [])).get(int(number), number)
+    return Machine(VERSION, socket.gethostname(), cores, usable_cores(), gpu)
 
 
-def holds(data: CacheKey) -> bool:
-    try:
-        _folder(data)
-    except FileNotFoundError:
-        return False
-    return True
-
-
-def receive(transfer: str, name: str, offset: int, piece: bytes) -> None:
-    path = _incoming(transfer) / name
+def receive(transfer: str, name: str, piece: bytes, worker: Worker) -> None:
+    # Dask clears this folder, and with it whatever a killed client left half sent.
+    path = Path(worker.local_directory, transfer, name)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("r+b" if offset else "wb") as file:
-        file.seek(offset)
+    with path.open("ab") as file:
         file.write(piece)
 
 
-def keep(transfer: str, data: CacheKey) -> None:
-    """Move the files received into this worker's cache."""
+def keep(transfer: str, place: tuple[str, str], worker: Worker) -> bool:
+    """Move the files received, if any, into the cache. Says whether it now holds the data."""
 
     def move(folder: Path) -> None:
-        for path in list(_incoming(transfer).iterdir()):
+        for path in list(Path(worker.local_directory, transfer).iterdir()):
             shutil.move(path, folder)
 
-    cache.entry(*data, move)
-    shutil.rmtree(_incoming(transfer))
+    with suppress(FileNotFoundError):
+        return cache.entry(*place, move).exists()
+    return False
 
 
-def run(order: Order) -> Result:
-    with _ONE_CELL_AT_A_TIME:
-        load_files([_stored_plugin(*plugin) for plugin in order.plugins])
-        benchmark = order.benchmark.checked(order.benchmark.name, order.options)
-        data = _open(order.data_type, cache.root().joinpath(*order.data))
-        result = run_job(Job(order.key, order.cell, benchmark, data, order.runtime))
-    record = result.record
-    here = hardware(Runtime() if record.error else order.runtime)
-    processor = here.get("gpu", here["cpu"])
-    if processor != order.client_processor:
-        record.notes.append(f"Run on a worker's {processor}.")
+def fit(order: Order, key: str) -> Fitted | None:
+    """None if training failed. The cells that need the model will then meet the error too."""
+    with _turn(order) as job, suppress(Exception), job.runtime.applied():
+        fits = job.benchmark.fits(job.cell, job.data, job.runtime)
+        kind, _, train = next(fit for fit in fits if fit[1] == key)
+        files = {path.name: path.read_bytes() for path in cache.entry(kind, key, train).iterdir()}
+        del files[cache.MANIFEST]
+        return (kind, key), files, _processor(job.runtime)
+    return None
+
+
+def cell(order: Order, *fits: Fitted | None) -> Result:
+    """Predict and evaluate in one task, or a prediction would wait behind the next training."""
+    with _turn(order) as job:
+        for place, files, _ in filter(None, fits):
+            _cached(place, files)
+        result = run_job(job)
+    here = _processor(Runtime() if result.record.error else job.runtime)
+    others = {here, *(fitted[2] for fitted in fits if fitted)} - {order.client_processor}
+    result.record.notes += [f"Run on a worker's {processor}." for processor in sorted(others)]
     return result
 
 
-def _stored_plugin(name: str, source: bytes) -> Path:
+@contextmanager
+def _turn(order: Order) -> Iterator[Job]:
+    worker = get_worker()
+    # The client drops a result once it has stored it, and drawn any leaderboard that it ends.
+    # Until then this worker rests, so that none of that work runs beside a timing.
+    while any(str(key).startswith(f"cell-{order.run}") for key in list(worker.data)):
+        time.sleep(0.01)
+    with _ONE_TASK_AT_A_TIME, _counting_deaths(str(worker.get_current_task()).rstrip("+")):
+        load_files(_plugin(*plugin) for plugin in order.plugins)
+        data = _open(order.data_type, cache.root().joinpath(*order.data_place))
+        yield Job(**order.job | {"data": data})
+
+
+@contextmanager
+def _counting_deaths(task: str) -> Iterator[None]:
+    """Dask's own count blames a death on every task that was queued at the worker."""
+    client, name = get_client(), ["recbench-deaths", task]
+    if (deaths := client.get_metadata(name, 0)) >= DEATHS_ALLOWED:
+        raise Fatal(f"it ended {deaths} workers, perhaps for lack of memory. Use fewer.")
+    client.set_metadata(name, deaths + 1)
+    yield
+    client.set_metadata(name, deaths)
+
+
+def _cached(place: tuple[str, str], files: dict[str, bytes]) -> Path:
     def write(folder: Path) -> None:
-        (folder / name).write_bytes(source)
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
 
-    return cache.entry("plugins", digest(name, source.hex()), write) / name
-
-
-def _incoming(transfer: str) -> Path:
-    # Dask clears this folder, and with it whatever a killed client left half sent.
-    return Path(get_worker().local_directory, transfer)
+    return cache.entry(*place, write)
 
 
-def _folder(data: CacheKey) -> Path:
-    def absent(folder: Path) -> None:
-        raise FileNotFoundError(folder)
+def _plugin(name: str, source: bytes) -> Path:
+    return _cached(("plugins", digest(name, source.hex())), {name: source}) / name
 
-    return cache.entry(*data, absent)
+
+def _processor(runtime: Runtime) -> str:
+    return hardware(runtime)["gpu" if runtime.on_gpu else "cpu"]
 
 
 @lru_cache(maxsize=1)
