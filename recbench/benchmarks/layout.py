@@ -29,6 +29,8 @@ class Layout:
     """Whether the columns mean nothing for such a model, so that it gets no marks."""
     sizes: Callable[[Record], dict[str, int]] = lambda record: record.sizes
     notes: list[str] = field(default_factory=list)
+    verdict: str = ""
+    """The opening sentence, where it is not about which row is ahead."""
 
 
 def metrics_of(records: Iterable[Record]) -> list[Metric]:

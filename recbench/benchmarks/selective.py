@@ -23,6 +23,7 @@ from recbench.benchmarks.clicks import (
     truth_of,
 )
 from recbench.benchmarks.layout import BEYOND, Layout, grouped, joined, metrics_of
+from recbench.benchmarks.model_verdicts import with_model_verdicts
 from recbench.data.clicks.encoder import Rows
 from recbench.data.clicks.review import review
 from recbench.data.clicks.table import ClickTable
@@ -54,7 +55,7 @@ class Selective(ClickBenchmark):
         "AUC-90 is the change in AUC, in basis points, when the 90% least uncertain rows are kept; "
         "likewise the others."
     )
-    figures = ("coverage", "maps")
+    figures = ("reliability", "coverage", "maps")
     task_options = {"split": "test"}  # noqa: RUF012
     prediction_options = {"split"}  # noqa: RUF012
 
@@ -144,8 +145,10 @@ class Selective(ClickBenchmark):
         further = [m for m in present if m not in papers and m.setting in ({}, nearest)]
         further.sort(key=lambda metric: (not metric.ranked, metric.timing, not metric.setting))
         for model, cells in grouped(records, lambda record: record.model).items():
-            yield Layout(model, cells, papers, headline, skill=Auc(), needs_skill=True)
-            yield Layout(joined(model, BEYOND), cells, further, (), False, Auc(), needs_skill=True)
+            yield from with_model_verdicts(
+                Layout(model, cells, papers, headline, skill=Auc(), needs_skill=True),
+                Layout(joined(model, BEYOND), cells, further, (), False, Auc(), needs_skill=True),
+            )
 
 
 def evaluate_selection(
@@ -157,7 +160,7 @@ def evaluate_selection(
 ) -> Evaluation:
     """For our own models and for outside ones alike."""
     outputs = predictions["probability"], predictions["uncertainty"]
-    selection = Selection(truth, *outputs, click_rate, true_rates)
+    selection = Selection(truth, *outputs, click_rate, true_rates, predictions.get("fallback"))
     as_written = [int(c) if c == int(c) else float(f"{c:g}") for c in coverages]
     return Evaluation(
         predictions.labelled(truth.labels).take(selection.surest_first()),

@@ -7,6 +7,7 @@ import typer
 from recbench import progress
 from recbench.cli.benchmark import command, show_runs
 from recbench.cli.flags import Columns, Encoding, Overwrite, Quiet, Separator, given
+from recbench.cli.judge_lists import ListFlags
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 
@@ -23,13 +24,17 @@ def _clicks(help: str, metavar: str = "COL") -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel="Predictions")
 
 
-def _lists(help: str, metavar: str = "COL") -> Any:
-    return typer.Option(help=help, metavar=metavar, rich_help_panel="Ranked lists")
+Label = Annotated[str | None, _clicks("Whether it was a click.")]
+Weight = Annotated[str | None, _clicks("Each row's weight, in every metric.")]
+NegativeRate = Annotated[
+    float | None, _clicks("The share of non-clicks kept. Give corrected probabilities.", "R")
+]
 
 
 def judge(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Predictions, or ranked lists.")],
-    label: Annotated[str | None, _clicks("Whether it was a click.")] = None,
+    lists: ListFlags,
+    label: Label = None,
     probability: Annotated[str | None, _clicks("The predicted probability of a click.")] = None,
     uncertainty: Annotated[
         list[str] | None, _clicks("Higher is less sure. By default uncertainty.", "COL...")
@@ -38,14 +43,12 @@ def judge(
     coverage: Annotated[list[float] | None, _clicks("By default 95 90 80.", "PERCENT...")] = None,
     click_rate: Annotated[float | None, _clicks("Of the training rows, for margin.", "R")] = None,
     row: Annotated[str | None, _clicks("A row's id, to pair files in any order.")] = None,
-    truth: Annotated[Path | None, _lists("The held-out user-item pairs.", "FILE")] = None,
+    weight: Weight = None,
+    negative_rate: NegativeRate = None,
+    fallback: Annotated[str | None, _clicks("The probability that an abstained row gets.")] = None,
     user: Annotated[
         str | None, typer.Option(metavar="COL", help="The user column. Intervals resample users.")
     ] = None,
-    item: Annotated[str | None, _lists("The item column of both files.")] = None,
-    rank: Annotated[str | None, _lists("The place in the list; 1 is best.")] = None,
-    alpha: Annotated[list[float] | None, _lists("By default 0.1 0.3 1.0.", "SHARE...")] = None,
-    k: Annotated[list[int] | None, _lists("List lengths. By default 20 50.", "K...")] = None,
     by: Annotated[
         list[str] | None, typer.Option(metavar="COL...", help="Judge each group of rows apart.")
     ] = None,
@@ -65,12 +68,13 @@ def judge(
 
     options = given(label=label, probability=probability, uncertainty=uncertainty, ood=ood, by=by)
     options |= given(coverage=coverage, click_rate=click_rate, row=row)
-    options |= given(truth=truth, user=user, item=item, rank=rank, alpha=alpha, k=k)
+    options |= given(weight=weight, negative_rate=negative_rate, fallback=fallback)
+    options |= given(user=user, **vars(lists))
     benchmark = _benchmark(options)
     name = re.sub(r"[^\w.-]+", "-", short_name(file))
     out = out or Path("results", f"judge-{name}" + ("-ood" if ood else ""))
     spec = DataSpec(source=str(file), columns=tuple(columns or ()), sep=sep, encoding=encoding)
-    running = NumpyRuntime(), 1, out, command(), overwrite, (truth,) if truth else ()
+    running = NumpyRuntime(), 1, out, command(), overwrite, (lists.truth,) if lists.truth else ()
     with progress.showing(not quiet):
         planned = plan_study(Study(benchmark, spec, *running))
         show_runs(zip(execute([planned]), [out], strict=True))
@@ -82,7 +86,7 @@ def _benchmark(options: dict[str, Any]) -> "Benchmark":
 
     kind: type[Benchmark] = JudgeSelective
     subject = "predictions"
-    if options.keys() & {"truth", "rank"}:
+    if options.keys() & {"truth", "rank", "score"}:
         kind, subject = JudgeLists, "ranked lists"
     elif "ood" in options:
         kind, subject = JudgeOod, "OOD detection"

@@ -15,6 +15,7 @@ from recbench.evaluation.intervals import (
     pooled_seeds,
 )
 from recbench.evaluation.marks import SEEDS_FOR_WELCH
+from recbench.evaluation.ratios import distance_from_one, factors
 
 POWER = 0.8
 
@@ -24,6 +25,7 @@ class Check:
     new: Estimate
     old: Estimate
     better: int
+    """NEITHER for a ratio, which is the better the nearer it is to 1."""
     change: Noisy | None = None
     """None where it cannot be tested."""
     p_value: float = 1.0
@@ -37,7 +39,10 @@ class Check:
 
     @property
     def is_lower(self) -> bool:
-        return self.better * (self.new.mean - self.old.mean) < 0 and not self.is_unchanged
+        new, old = self.new.mean, self.old.mean
+        if not self.better:
+            return distance_from_one(new) > distance_from_one(old) and not self.is_unchanged
+        return self.better * (new - old) < 0 and not self.is_unchanged
 
     @property
     def is_loss(self) -> bool:
@@ -63,10 +68,16 @@ def decide(checks: Sequence[Check]) -> None:
 
 
 def _change(check: Check) -> Noisy | None:
-    new, old = check.new, check.old
+    if check.better:
+        return _difference(check.new, check.old)
+    tests = [test for pair in factors(check.new, check.old) if (test := _difference(*pair))]
+    return max(tests, key=lambda test: test.p_value, default=None)
+
+
+def _difference(new: Estimate, old: Estimate) -> Noisy | None:
     seeds = pooled_seeds(new, old)
     has_seeds = seeds.size and max(len(new.values), len(old.values)) >= SEEDS_FOR_WELCH
-    if has_seeds and not check.is_paired:
+    if has_seeds and not new.pairs_with(old):
         # With no rows to pair, the test sample is taken as given, and the seeds alone decide.
         new, old = new.over_seeds_alone(), old.over_seeds_alone()
     return difference(new, old, seeds)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from recbench.evaluation.predictions import Truth
+from recbench.evaluation.probabilities import log_losses
 from recbench.evaluation.units import Units
 
 
@@ -22,6 +23,11 @@ class Ranking:
     @cached_property
     def units(self) -> Units:
         return self.truth.units.reordered(self.order)
+
+    @cached_property
+    def losses(self) -> np.ndarray:
+        """Each row's log loss, where the scores are probabilities."""
+        return log_losses(self.is_positive, self.scores)
 
     @cached_property
     def rarer_class(self) -> int:
@@ -58,6 +64,10 @@ class Curve:
             sums[1:] = np.cumsum(values)[slice(None) if ends is None else ends]
         self.positives, self.negatives = float(self.true[-1]), float(self.false[-1])
         self.has_both_classes = self.positives > 0 and self.negatives > 0
+
+    @property
+    def rate(self) -> float:
+        return self.positives / (self.positives + self.negatives)
 
     @cached_property
     def auc(self) -> float:

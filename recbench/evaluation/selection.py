@@ -6,21 +6,24 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from recbench.evaluation.predictions import Truth
-from recbench.evaluation.probabilities import margin
+from recbench.evaluation.probabilities import log_losses, margin
 from recbench.evaluation.roc import Curve, Ranking
 
 CURVE_COVERAGES = tuple(range(100, 45, -5))
 
 
 def surest_first(
-    labels: np.ndarray, probability: np.ndarray, uncertainty: np.ndarray
+    labels: np.ndarray, probability: np.ndarray, uncertainty: np.ndarray, *others: np.ndarray
 ) -> np.ndarray:
-    """Row positions by rising uncertainty. Ties fall by a seeded shuffle, not by row order."""
+    """Row positions by rising uncertainty. Ties fall by a seeded shuffle, not by row order.
+
+    `others` are any further columns in which rows can differ.
+    """
     order = np.argsort(uncertainty)
     repeats = np.diff(uncertainty[order]) == 0
     is_tied = np.append(repeats, False) | np.append(False, repeats)
     tied = order[is_tied]
-    by_content = tied[np.lexsort((labels[tied], probability[tied], uncertainty[tied]))]
+    by_content = tied[np.lexsort([v[tied] for v in (*others, labels, probability, uncertainty)])]
     shuffled = np.random.default_rng(0).permutation(by_content)
     order[is_tied] = shuffled[np.argsort(uncertainty[shuffled], kind="stable")]
     return order
@@ -29,9 +32,11 @@ def surest_first(
 class Rule:
     """An order in which rows are kept, surest first."""
 
-    def __init__(self, ranking: Ranking, uncertainty: np.ndarray) -> None:
+    def __init__(self, ranking: "Selection", uncertainty: np.ndarray) -> None:
         self._ranking = ranking
-        self.order = surest_first(ranking.is_positive, ranking.scores, uncertainty)
+        others = [] if ranking.truth.weights is None else [ranking.weights]
+        others += [] if ranking.fallback_losses is None else [ranking.fallback_losses]
+        self.order = surest_first(ranking.is_positive, ranking.scores, uncertainty, *others)
         self._places = np.empty(len(self.order), np.int32)
         self._places[self.order] = np.arange(len(self.order), dtype=np.int32)
         self._last_curve = lru_cache(1)(lambda c: ranking.curve(self.kept(ranking.weights, c)))
@@ -83,10 +88,15 @@ class Selection(Ranking):
         uncertainty: np.ndarray,
         click_rate: float,
         true_rates: np.ndarray | None = None,
+        fallback: np.ndarray | None = None,
     ) -> None:
         super().__init__(truth, probability)
         self.uncertainty, self.click_rate = uncertainty[self.order], click_rate
         self.true_rates = None if true_rates is None else true_rates[self.order]
+        self.fallback_losses = None
+        """Each row's log loss, were it given the probability that an abstained row gets."""
+        if fallback is not None:
+            self.fallback_losses = log_losses(self.is_positive, fallback[self.order])
         self.rule = Rule(self, self.uncertainty)
 
     @cached_property

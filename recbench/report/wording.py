@@ -18,7 +18,7 @@ TESTS = {
 
 def explain(table: Table, layout: Layout) -> None:
     table.headline = _headline(table, layout)
-    table.verdict = _verdict(table, layout) if table.main else ""
+    table.verdict = layout.verdict or (_verdict(table, layout) if table.main else "")
     table.key = _key(table)
     table.notes = [*_constant(table, layout), *_unranked(table), *_reasons(table), *layout.notes]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from recbench.benchmarks.layout import grouped, joined
 from recbench.evaluation.gate import Check, decide
 from recbench.evaluation.metrics.base import Metric
-from recbench.evaluation.metrics.clicks import ClickMetric
+from recbench.evaluation.metrics.clicks import Calibration, ClickMetric
 from recbench.evaluation.metrics.learning import LabelsNeeded
 from recbench.report.leaderboard import Leaderboard
 from recbench.report.table import Entry
@@ -94,7 +94,8 @@ def _systems(board: Leaderboard) -> list[System]:
 
 
 def _is_gated(metric: Metric, family: str, board: Leaderboard) -> bool:
-    if not metric.better or metric.timing or isinstance(metric, LabelsNeeded):
+    has_direction = metric.better or isinstance(metric, Calibration)
+    if not has_direction or metric.timing or isinstance(metric, LabelsNeeded):
         return False
     # judge works its controls out by itself, and a better model can leave them less to gain.
     is_derived = family == "control" and "probability" in board.run.info.options

@@ -23,6 +23,7 @@ FIGURES = (
     "worst-served.png",
     "forecast.png",
     "auc-coverage.png",
+    "reliability.png",
     "tsne-*.png",
     "learning-curves-*.png",
 )

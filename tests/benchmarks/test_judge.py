@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 
 from recbench.data.clicks.load import load_clicks
 from recbench.data.spec import DataSpec
@@ -14,7 +14,6 @@ from recbench.splits.rows import RandomRows
 
 CLICKS = "--label", "y", "--probability", "p"
 ROWS = "--label", "label", "--probability", "probability"
-LISTS = "--truth", "truth.csv", "--user", "u", "--item", "i", "--rank", "r"
 KEYS = ["model", "method", "setting", "seed", "metric"]
 
 
@@ -41,12 +40,6 @@ def metrics(folder="out"):
 
 def methods():
     return list(pd.read_csv("out/leaderboard.csv").method)
-
-
-def judge_lists(cli, lists, truth, *flags):
-    Path("lists.csv").write_text("u,i,r\n" + "\n".join(lists.split()))
-    Path("truth.csv").write_text("u,i\n" + "\n".join(truth.split()))
-    return cli("judge", "lists.csv", *LISTS, "--out", "out", *flags)
 
 
 def test_selective_metrics_match_scikit_learn(cli, predictions):
@@ -168,9 +161,13 @@ def test_mixed_seeds_draw_a_warning(cli, predictions):
         ("y,p\n1,1", ("--label", "y"), "--probability is missing"),
         ("y,p\n1,1", (*CLICKS, "--k", "5"), "--k does not apply"),
         ("y,p\n1,1", (*CLICKS, "--click-rate", "17"), "less than 1"),
+        ("y,p,w\n1,1,-1", (*CLICKS, "--weight", "w"), "line 2: column 'w' holds '-1', but a"),
+        ("y,p,w\n1,1,0", (*CLICKS, "--weight", "w"), "a weight of 0"),
+        ("y,p\n1,1", (*CLICKS, "--negative-rate", "10"), "less than or equal to 1"),
+        ("y,p,f\n1,1,2", (*CLICKS, "--fallback", "f"), "column 'f' holds '2', but a prob"),
         ("y,p\n" + "\n".join(f"1,0.{n}" for n in range(2001)), (*CLICKS, "--by", "p"), "groups"),
     ],
-    ids=range(11),
+    ids=range(15),
 )
 def test_bad_predictions_are_refused(cli, text, flags, message):
     Path("p.csv").write_text(text)
@@ -178,79 +175,103 @@ def test_bad_predictions_are_refused(cli, text, flags, message):
     assert done.status == 2 and message in done.err and not Path("results").exists()
 
 
-def test_ranking_hard_cases(cli):
-    truth = " ".join(f"{user},{item}" for user in "ab" for item in "vwxyz") + " none,v none,v bare,"
-    lists = "a,v,1 a,w,2 a,x,3 b,x,3 b,other,2 b,v,1 stranger,v,1 none,,"
-    done = judge_lists(cli, lists, truth, "--k", "3", "100", "--alpha", "0.1", "1")
-    rows = pd.read_parquet("out/rows").set_index("user")
-    assert rows["ndcg@3"].to_dict() == pytest.approx({"a": 1, "b": 0.7039, "none": 0}, abs=1e-4)
-    assert rows["recall@100"].to_dict() == {"a": 0.6, "b": 0.4, "none": 0}
-    assert metrics()["lists", "", "alpha=1.0", 0, "recall@3"] == pytest.approx(5 / 9)
-    assert metrics()["lists", "", "alpha=0.1", 0, "recall@3"] == 0
-    for note in ("no targets: 2", "who score 0: 1", "merged: 1"):
-        assert note in done.out
-
-
-def test_ranks_are_places_from_0_or_1(cli):
-    for lists in ("a,v,0 a,w,2", "a,v,1 a,w,3.0"):
-        assert "gaps" in judge_lists(cli, lists, "a,v a,w a,x", "--k", "3").out
-        assert pd.read_parquet("out/rows")["ndcg@3"][0] == pytest.approx(0.7039, abs=1e-4)
-
-
-def test_each_system_counts_ranks_in_its_own_way(cli):
-    Path("lists.csv").write_text("model,u,i,r\nfrom0,a,v,0\nfrom1,a,v,1")
-    Path("truth.csv").write_text("u,i\na,v")
-    done = cli("judge", "lists.csv", *LISTS, "--by", "model", "--k", "1", "--out", "out")
-    assert pd.read_parquet("out/rows")["recall@1"].tolist() == [1, 1]
-    assert "from0 are counted from 0" in done.out
-
-
-def test_groups_of_users_draw_a_warning(cli):
-    Path("lists.csv").write_text("land,u,i,r\nSE,a,v,1\nNO,b,v,1")
-    Path("truth.csv").write_text("land,u,i\nSE,a,v\nNO,b,v")
-    assert "groups the lists only" in cli("judge", "lists.csv", *LISTS, "--by", "land").err
-
-
-def test_lists_by_model_in_recommends_column_names(cli):
-    Path("lists.csv").write_text("model,user,item,r\nold,007,x,1\nnew,007,v,1\nnew,7,x,1")
-    Path("truth.csv").write_text("u,i\n007,v")
-    assert cli("judge", "lists.csv", *LISTS, "--by", "model", "--out", "out").status == 0
-    rows = pd.read_parquet("out/rows").set_index(["model", "user"])
-    assert rows["recall@20"].to_dict() == {("new", "007"): 1, ("old", "007"): 0}
-
-
-def test_items_that_match_nothing_draw_a_warning(cli):
-    assert "No item of the lists" in judge_lists(cli, "a,1.0,1", "a,1").err
-
-
-@pytest.mark.parametrize(
-    ("lists", "truth", "message"),
-    [
-        ("a,v,1 a,v,2", "a,v", "line 3: user 'a' has i 'v' twice"),
-        ("a,v,1 a,w,1", "a,v", "line 3: user 'a' has r '1' twice"),
-        ("a,v,0.93", "a,v", "a rank is a place"),
-        ("a,v,first", "a,v", "line 2: column 'r' holds 'first', but a rank"),
-        ("a,v,-1", "a,v", "a rank is a place"),
-        ("a,v,", "a,v", "a rank is a place"),
-        (",v,1", "a,v", "needs an id"),
-        ("1.0,v,1", "1,v", "such as '1.0', and it has '1'"),
-        ("a,v,1", "", "no held-out items"),
-        ("", "a,v", "no rows"),
-    ],
-)
-def test_bad_lists_are_refused(cli, lists, truth, message):
-    done = judge_lists(cli, lists, truth)
-    assert done.status == 2 and message in done.err
-
-
 def test_judge_never_imports_torch(cli, predictions):
-    judge_lists(cli, "a,v,1", "a,v")
-    commands = [["p.csv", *CLICKS], ["p.csv", *CLICKS, "--ood", "new"], ["lists.csv", *LISTS]]
+    commands = [["p.csv", *CLICKS], ["p.csv", *CLICKS, "--ood", "new"]]
     script = (
         "import sys\nfrom recbench.cli import app\n"
         f"for words in {commands}: assert not app(['judge', *words], standalone_mode=False)\n"
         "assert not {'torch', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
-    assert len(list(Path("results").glob("*/report.html"))) == 3
+    assert len(list(Path("results").glob("*/report.html"))) == 2
     assert Path("results/judge-p/auc-coverage.png").is_file()
+    assert Path("results/judge-p/reliability.png").is_file()
+
+
+def test_weights_and_the_negative_rate_equal_repeated_rows(cli, predictions):
+    frame = predictions.assign(w=np.arange(400) % 3, backup=0.3)
+    frame.to_csv("p.csv", index=False)
+    repeats = frame.w * np.where(frame.y, 1, 2)
+    frame.loc[frame.index.repeat(repeats)].to_csv("all.csv", index=False)
+    flags = *CLICKS, "--uncertainty", "spread", "--fallback", "backup"
+    done = cli("judge", "p.csv", *flags, "--weight", "w", "--negative-rate", 0.5, "--out", "out")
+    assert "taken as already corrected" in done.out
+    cli("judge", "all.csv", *flags, "--out", "all")
+    weighted, repeated = metrics()["p", "spread"], metrics("all")["all", "spread"]
+    pd.testing.assert_series_equal(weighted, repeated, atol=5e-3)  # bins differ at their edges
+    rows = pd.read_parquet("out/rows").query("method == 'spread'").sort_values("row")
+    assert rows.weight.tolist() == repeats.tolist()
+    ratio = (repeats @ frame.p) / (repeats @ frame.y)
+    constant = np.full(400, np.average(frame.y, weights=repeats))
+    own, flat = (log_loss(frame.y, p, sample_weight=repeats) for p in (frame.p, constant))
+    assert weighted["", 0, "calibration"] == pytest.approx(ratio)
+    assert weighted["", 0, "normalised_entropy"] == pytest.approx(own / flat)
+
+
+def test_uncorrected_probabilities_draw_a_warning(cli, predictions):
+    true = predictions.p / (predictions.p + (1 - predictions.p) / 0.1)
+    predictions.assign(corrected=true).to_csv("p.csv", index=False)
+    flags = "judge", "p.csv", "--label", "y", "--negative-rate", 0.1, "--probability"
+    assert "looks uncorrected" in cli(*flags, "p").err
+    assert "looks uncorrected" not in cli(*flags, "corrected").err
+
+
+def test_a_lone_probability_opens_with_the_model_itself(cli, predictions):
+    opening = f"The model has an AUC of {roc_auc_score(predictions.y, predictions.p):.4f} "
+    done = cli("judge", "p.csv", *CLICKS)
+    assert 0 < done.out.index(opening) < done.out.index("| ") and "a constant" not in done.out
+    predictions.assign(p=predictions.p / 10).to_csv("p.csv", index=False)
+    assert "probabilities are no better than a constant" in cli("judge", "p.csv", *CLICKS).out
+
+
+def test_the_page_says_whether_abstaining_pays(cli):
+    rng = np.random.default_rng(0)
+    true, spread = rng.beta(2, 4, 3000), rng.random(3000)
+    y, p = rng.random(3000) < true, np.where(spread > 0.9, 1 - true, true)
+    frame = pd.DataFrame({"y": y, "p": p, "uncertainty": spread, "flat": 1 / 3, "bad": 0.95})
+    frame.to_csv("p.csv", index=False)
+    done = cli("judge", "p.csv", *CLICKS, "--fallback", "flat", "--out", "out")
+    assert "Abstaining pays: the fallback for the 10% least sure rows by uncertainty" in done.out
+    mixed = log_loss(y, np.where(spread > np.quantile(spread, 0.9), 1 / 3, p))
+    found = metrics()["p", "uncertainty", "coverage=90", 0]
+    assert found["fallback_logloss"] == pytest.approx(mixed)
+    assert found["fallback_gain"] == pytest.approx(1 - mixed / log_loss(y, p))
+    assert "Abstaining does not pay" in cli("judge", "p.csv", *CLICKS, "--fallback", "bad").out
+
+
+def test_intervals_are_wider_when_users_repeat_themselves(cli, predictions):
+    predictions.loc[predictions.index.repeat(4)].to_csv("p.csv", index_label="who")
+    widths = []
+    for flags in ((), ("--user", "who")):
+        cli("judge", "p.csv", *CLICKS, *flags, "--out", "out")
+        board = pd.read_csv("out/leaderboard.csv")
+        widths.append(board["Base AUC high"][0] - board["Base AUC low"][0])
+    assert widths[1] / widths[0] == pytest.approx(2, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("change", "warning"), [(np.round, "only 0 and 1"), (lambda p: 1 - p, "far below chance")]
+)
+def test_classes_and_swapped_classes_draw_a_warning(cli, predictions, change, warning):
+    assert warning not in cli("judge", "p.csv", *CLICKS).err
+    predictions.assign(p=change(predictions.p)).to_csv("p.csv", index=False)
+    assert warning in cli("judge", "p.csv", *CLICKS).err
+
+
+def test_each_file_gets_a_default_folder_of_its_own(cli, predictions):
+    for name in ("scores.v1.csv", "scores.v2.csv", "caf\udce9.csv"):
+        Path(name).write_bytes(Path("p.csv").read_bytes())
+        assert cli("judge", name, *CLICKS).status == 0
+    folders = {path.name for path in Path("results").iterdir()}
+    assert folders == {"judge-scores.v1", "judge-scores.v2", "judge-caf-xe9"}
+
+
+def test_the_gate_takes_calibration_as_better_nearer_to_one(cli, predictions):
+    frame = pd.concat([predictions] * 10)
+    frame["p"] *= frame.y.mean() / frame.p.mean()
+    for name, factor in (("low", 0.7), ("right", 1), ("high", 1.15)):
+        frame.assign(p=(frame.p * factor).clip(upper=0.99)).to_csv("p.csv", index=False)
+        cli("judge", "p.csv", *CLICKS, "--out", name)
+    for new, old, is_loss in [("low", "right", 1), ("high", "right", 1), ("high", "low", 0)]:
+        done = cli("report", new, "--baseline", old)
+        assert ("Predicted / observed went" in done.out + done.err) == is_loss

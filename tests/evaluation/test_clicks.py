@@ -124,7 +124,7 @@ def test_each_metrics_slopes_agree_with_their_twin_the_bootstrap(kind):
     truth = Truth(labels, rng.integers(900, size=4000), rng.uniform(0.5, 1.5, 4000))
     scored = Detection(truth, probability)
     if kind is Selection:
-        scored = Selection(truth, probability * 0.7, uncertainty, 0.2, rng.random(4000))
+        scored = Selection(truth, probability * 0.7, uncertainty, 0.2, *rng.random((2, 4000)))
     for metric in metrics_for(kind, {"coverage": [80]}):
         quick = metric.parts(scored)
         twin = scored.units.resampled_parts(lambda w, m=metric: m.value(scored, w * scored.weights))

@@ -20,9 +20,18 @@ from recbench.benchmarks.judge.groups import (
     require_distinct,
     short_name,
 )
+from recbench.benchmarks.judge.scores import (
+    SMALLEST_RATE,
+    doubts_about,
+    read_probabilities,
+    read_weights,
+    require_weight,
+    row_weights,
+    weighting_notes,
+)
+from recbench.benchmarks.model_verdicts import JUDGED_COLUMNS
 from recbench.benchmarks.ood import CLEAN, as_variant, by_variant, evaluate_detection
 from recbench.benchmarks.selective import Coverages, evaluate_selection
-from recbench.data.formats.cells import refuse_any
 from recbench.data.formats.files import open_with, reading_options
 from recbench.data.formats.ids import plain_ids
 from recbench.data.formats.text_table import TextTable
@@ -32,14 +41,13 @@ from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 from recbench.evaluation.predictions import Predictions, Truth, user_codes
 from recbench.evaluation.probabilities import entropy, margin
-from recbench.evaluation.roc import auc
+from recbench.evaluation.reliability import reliability
 from recbench.runtime import Runtime, require_memory
 from recbench.store.files import array_digest, digest
 from recbench.store.records import OUTSIDE, DataInfo
 
 CONTROLS = ("random", "entropy", "margin")
 UNCERTAINTY, ROW = "uncertainty", "row"
-ROWS_FOR_A_GLANCE, FAR_BELOW_CHANCE = 200_000, 0.4
 MEMORY_PER_ROW = 120
 BYTES_PER_OUTPUT_ROW = 24
 
@@ -68,6 +76,8 @@ class ScoreFile:
     row_ids: np.ndarray
     """Rows of two systems are paired in this order."""
     user_ids: pa.Array | None
+    fallback: np.ndarray | None
+    doubts: list[str]
     cells: dict[Cell, Source] = field(default_factory=dict)
 
 
@@ -81,6 +91,12 @@ class JudgeClicks(Judge[ScoreFile]):
     user: str | None = None
     row: str | None = None
     click_rate: float | None = Field(None, gt=0, lt=1)
+    weight: str | None = None
+    negative_rate: float | None = Field(None, ge=SMALLEST_RATE, le=1)
+
+    @property
+    def fallback_column(self) -> str | None:
+        return None
 
     @property
     def ood_column(self) -> str | None:
@@ -88,6 +104,7 @@ class JudgeClicks(Judge[ScoreFile]):
 
     def load(self, spec: DataSpec) -> ScoreFile:
         roles = {"label": self.label, "probability": self.probability, "ood": self.ood_column}
+        roles |= {"weight": self.weight, "fallback": self.fallback_column}
         require_distinct(**roles, user=self.user, row=self.row)
         table = open_with(spec)
         named = list(filter(None, [*roles.values(), self.user, self.row]))
@@ -106,7 +123,11 @@ class JudgeClicks(Judge[ScoreFile]):
                     batches.append(batch[name])
                 advance(len(batch))
         groups = grouper.groups()
-        labels, probability, is_ood, *others = map(np.concatenate, zip(*pieces, strict=True))
+        read = {role: np.concatenate([p.pop(role) for p in pieces]) for role in list(pieces[0])}
+        labels, probability = read["label"], read["probability"]
+        weights = row_weights(labels, read.get("weight"), self.negative_rate)
+        for group, rows in groups.items() if self.weight else ():
+            require_weight(read["weight"][rows], self.weight, f"row of {group.model}")
         ids = {name: plain_ids(pa.concat_arrays(batches)) for name, batches in texts.items()}
         row_ids = _row_ids(ids[row]) if row else np.arange(len(labels))
         if row:
@@ -119,34 +140,39 @@ class JudgeClicks(Judge[ScoreFile]):
                 "file holds several systems, tell them apart with --by COL."
             )
         users = ids[self.user] if self.user else None
-        truth = Truth(labels, None if users is None else user_codes(users))
+        truth = Truth(labels, None if users is None else user_codes(users), weights)
         name = short_name(table.path) if table.path.is_dir() else table.path.name
         info = DataInfo(name=name, fingerprint=digest(digests(table.path), *reading_options(spec)))
-        uncertainties = dict(zip(columns, others, strict=True))
         data = ScoreFile(
-            table.path, info, truth, probability, is_ood, uncertainties, row_ids, users
+            table.path,
+            info,
+            truth,
+            probability,
+            read.get("ood", np.zeros_like(labels)),
+            {column: read[str(number)] for number, column in enumerate(columns)},
+            row_ids,
+            users,
+            read.get("fallback"),
+            doubts_about(self.probability, truth, probability, self.negative_rate),
         )
         data.cells = _cells(data, groups)
-        _warn_of_odd_scores(self.probability, labels, probability)
         return data
 
     def _parse(
         self, table: TextTable, batch: pa.RecordBatch, start: int, uncertainties: tuple[str, ...]
-    ) -> list[np.ndarray]:
-        labels = table.labels(batch, self.label, start)
-        probability = table.numbers(batch, self.probability, start, required=True)
-        with table.locating(start):
-            refuse_any(
-                (probability < 0) | (probability > 1),
-                batch[self.probability],
-                self.probability,
-                "but a probability is from 0 to 1. Pass logits through a sigmoid, and divide "
-                "percentages by 100.",
-            )
-        ood = self.ood_column
-        is_ood = table.labels(batch, ood, start) if ood else np.zeros_like(labels)
-        others = (table.numbers(batch, name, start, required=True) for name in uncertainties)
-        return [labels, probability, is_ood, *others]
+    ) -> dict[str, np.ndarray]:
+        """The columns that were named, by their roles. An uncertainty's role is its number."""
+        roles = {"label": table.labels(batch, self.label, start)}
+        roles["probability"] = read_probabilities(table, batch, self.probability, start)
+        if self.fallback_column:
+            roles["fallback"] = read_probabilities(table, batch, self.fallback_column, start)
+        if self.weight:
+            roles["weight"] = read_weights(table, batch, self.weight, start)
+        if self.ood_column:
+            roles["ood"] = table.labels(batch, self.ood_column, start)
+        for number, name in enumerate(uncertainties):
+            roles[str(number)] = table.numbers(batch, name, start, required=True)
+        return roles
 
     def plan(self, data: ScoreFile, seeds: int, runtime: Runtime) -> Plan:
         rate = (
@@ -156,7 +182,9 @@ class JudgeClicks(Judge[ScoreFile]):
         )
         notes = [
             "Judged from a file of predictions, in which a higher uncertainty is less sure. The "
-            f"controls are worked out from its probabilities. margin centres on {rate}."
+            f"controls are worked out from its probabilities. margin centres on {rate}.",
+            *weighting_notes(self.weight, self.negative_rate),
+            *data.doubts,
         ]
         rows = sum(len(rows) for source in data.cells.values() for rows in source.variants.values())
         info = data.info.model_copy(update={"counts": {"test": len(data.probability)}})
@@ -173,6 +201,9 @@ class JudgeClicks(Judge[ScoreFile]):
         table = Predictions.of_clicks(data.row_ids[rows], *outputs).table
         if data.user_ids is not None:
             table = table.append_column("user", data.user_ids.take(rows))
+        for name, values in (("weight", data.truth.weights), ("fallback", data.fallback)):
+            if values is not None:
+                table = table.append_column(name, pa.array(values[rows]))
         return Predictions(table)
 
     def _uncertainty(self, cell: Cell, data: ScoreFile, rows: np.ndarray) -> np.ndarray:
@@ -186,7 +217,8 @@ class JudgeClicks(Judge[ScoreFile]):
             return margin(probability, self._rate(truth))
         # Dealt by content, so that the order of the file's rows changes nothing.
         noise = np.empty(len(rows))
-        order = np.lexsort((data.is_ood[rows], truth.labels, probability))
+        others = [v[rows] for v in (data.truth.weights, data.fallback) if v is not None]
+        order = np.lexsort((*others, data.is_ood[rows], truth.labels, probability))
         noise[order] = np.random.default_rng(cell.seed).random(len(rows))
         return noise
 
@@ -195,10 +227,21 @@ class JudgeSelective(JudgeClicks):
     name = "selective"
 
     coverage: Coverages = Field((95, 90, 80), min_length=1)
+    fallback: str | None = None
+
+    @property
+    def fallback_column(self) -> str | None:
+        return self.fallback
 
     def predict(self, cell: Cell, data: ScoreFile, runtime: Runtime) -> Outcome:
-        predictions = self._predictions(cell, data, data.cells[cell].variants[CLEAN])
-        return Outcome(predictions, notes=_tie_notes(cell, predictions["uncertainty"]))
+        rows = data.cells[cell].variants[CLEAN]
+        predictions = self._predictions(cell, data, rows)
+        return Outcome(
+            predictions,
+            options={JUDGED_COLUMNS: list(data.uncertainties)},
+            plot=reliability(data.truth.take(rows), data.probability[rows]),
+            notes=_tie_notes(cell, predictions["uncertainty"]),
+        )
 
     def evaluate(self, cell: Cell, predictions: Predictions, data: ScoreFile) -> Evaluation:
         truth = data.truth.take(data.cells[cell].variants[CLEAN])
@@ -245,20 +288,6 @@ def _row_ids(texts: pa.Array) -> np.ndarray:
     if pc.all(pc.match_substring_regex(texts, r"^(0|[1-9]\d{0,17})$")).as_py():
         return texts.cast(pa.int64()).to_numpy()
     return in_id_order(pc.dictionary_encode(texts))[0]
-
-
-def _warn_of_odd_scores(column: str, labels: np.ndarray, probability: np.ndarray) -> None:
-    if ((probability == 0) | (probability == 1)).all():
-        progress.warn(
-            f"Column {column!r} holds only 0 and 1, like predicted classes. Give the probability "
-            "of a click, as from predict_proba."
-        )
-    step = 1 + len(labels) // ROWS_FOR_A_GLANCE
-    if (score := auc(labels[::step], probability[::step])) < FAR_BELOW_CHANCE:
-        progress.warn(
-            f"The AUC of {column!r} is {score:.2f}, far below chance. It may be the probability "
-            "of no click, or the labels may be swapped."
-        )
 
 
 def _default_uncertainty(table: TextTable, taken: list[str]) -> tuple[str, ...]:

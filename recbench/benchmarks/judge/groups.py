@@ -14,7 +14,7 @@ from recbench.benchmarks.base import Benchmark, D, benchmark_named
 from recbench.benchmarks.layout import Layout
 from recbench.data.formats.cells import factorize
 from recbench.data.formats.text_table import TextTable
-from recbench.errors import RecbenchError
+from recbench.errors import RecbenchError, printable
 from recbench.runtime import Runtime
 from recbench.store.records import OUTSIDE, Record
 
@@ -113,8 +113,8 @@ def short_name(path: Path) -> str:
     """A file's name without its format's endings. A run's rows/ goes by the name of the run."""
     path = path.resolve()
     if path.is_dir():
-        return path.parent.name if path.name == "rows" else path.name
-    return ENDINGS.sub("", path.name) or path.name
+        return printable(path.parent.name if path.name == "rows" else path.name)
+    return printable(ENDINGS.sub("", path.name) or path.name)
 
 
 def family_of(kind: registry.Kind, label: str) -> str:

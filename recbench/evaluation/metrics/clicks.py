@@ -1,9 +1,11 @@
 """How good a click model's probabilities are, on all rows."""
 
+import math
+
 import numpy as np
 
-from recbench.evaluation.metrics.base import LOWER, Metric, Share
-from recbench.evaluation.probabilities import log_losses, score_bins
+from recbench.evaluation.metrics.base import LOWER, NEITHER, Metric, Share
+from recbench.evaluation.probabilities import entropy, logit, score_bins
 from recbench.evaluation.roc import Ranking
 from recbench.evaluation.selection import Selection
 
@@ -50,10 +52,55 @@ class LogLoss(ClickMetric):
     explanation = "Mean log loss on all rows."
 
     def value(self, scored: Ranking, weights: np.ndarray) -> float:
-        return float(np.average(log_losses(scored.is_positive, scored.scores), weights=weights))
+        return float(np.average(scored.losses, weights=weights))
 
     def slopes(self, scored: Ranking) -> np.ndarray:
-        return mean_slopes(log_losses(scored.is_positive, scored.scores), scored.weights)
+        return mean_slopes(scored.losses, scored.weights)
+
+
+class NormalisedEntropy(ClickMetric):
+    name, heading, better, ranked = "normalised_entropy", "Normalised entropy", LOWER, False
+    explanation = (
+        "Log loss over that of always predicting the click rate. At 1 or more, the probabilities "
+        "are no better than a constant."
+    )
+
+    def value(self, scored: Ranking, weights: np.ndarray) -> float:
+        curve = scored.curve(weights)
+        if not curve.has_both_classes:
+            return math.nan
+        return LogLoss().value(scored, weights) / float(entropy(np.array(curve.rate)))
+
+    def slopes(self, scored: Ranking) -> np.ndarray:
+        rate, value = np.array(scored.curve().rate), self.value(scored, scored.weights)
+        # The constant's loss moves with the click rate, whose slope in it is -logit.
+        moved = scored.losses + value * logit(rate) * scored.is_positive
+        return mean_slopes(moved, scored.weights) / entropy(rate)
+
+
+class Calibration(ClickMetric):
+    """Neither higher nor lower is better. `evaluation.ratios` says which of two is nearer to 1."""
+
+    name, heading, format = "calibration", "Predicted / observed", ".3f"
+    better, ranked = NEITHER, False
+    explanation = "Predicted clicks over observed clicks. 1 is best."
+
+    def value(self, scored: Ranking, weights: np.ndarray) -> float:
+        clicks = scored.curve(weights).positives
+        return float(weights @ scored.scores / clicks) if clicks else math.nan
+
+    def slopes(self, scored: Ranking) -> np.ndarray:
+        ratio = self.value(scored, scored.weights)
+        return (scored.scores - ratio * scored.is_positive) / scored.curve().positives
+
+    def undefined(self, scored: Ranking) -> str:
+        return "the rows scored hold no click"
+
+    def interval(self, value: float, half_width: float) -> tuple[float, float] | None:
+        if not value:
+            return None
+        factor = math.exp(half_width / value)
+        return value / factor, value * factor
 
 
 class CalibrationError(ClickMetric):

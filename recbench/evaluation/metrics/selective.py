@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from recbench.evaluation.metrics.base import BASIS_POINTS, BPS, NEITHER, Metric, Share
-from recbench.evaluation.metrics.clicks import FEWEST_OF_A_CLASS, too_few_of_a_class
+from recbench.evaluation.metrics.base import BASIS_POINTS, BPS, LOWER, NEITHER, Metric, Share
+from recbench.evaluation.metrics.clicks import FEWEST_OF_A_CLASS, LogLoss, too_few_of_a_class
 from recbench.evaluation.selection import Rule, Selection
 
 FEWEST_CLICKS_DROPPED = 10
@@ -90,3 +90,53 @@ class ClicksKept(AtCoverage, Share[Selection]):
         as_click = scored.is_positive / scored.curve().positives
         share = self.value(scored, scored.weights)
         return scored.rule.through_cut(as_click, self.coverage) - share * as_click
+
+
+class WithFallback(AtCoverage):
+    """Every row is answered: by the model where it is kept, and otherwise by the fallback."""
+
+    def applies_to(self, scored: Selection) -> bool:
+        return scored.fallback_losses is not None
+
+    def saved(self, scored: Selection, weights: np.ndarray) -> float:
+        """How far the mean log loss lies below the model's own."""
+        dropped = weights - scored.rule.kept(weights, self.coverage)
+        return float(dropped @ self._savings(scored) / weights.sum())
+
+    def saved_slopes(self, scored: Selection) -> np.ndarray:
+        savings = self._savings(scored)
+        dropped = savings - scored.rule.through_cut(savings, self.coverage)
+        return (dropped - self.saved(scored, scored.weights)) / scored.weights.sum()
+
+    def _savings(self, scored: Selection) -> np.ndarray:
+        assert scored.fallback_losses is not None
+        return scored.losses - scored.fallback_losses
+
+
+class FallbackLoss(WithFallback):
+    name, heading, better, ranked = "fallback_logloss", "Log loss-{coverage}", LOWER, False
+    explanation = (
+        "Mean log loss on all rows, when the model answers the {coverage}% least uncertain and "
+        "the fallback the rest."
+    )
+
+    def value(self, scored: Selection, weights: np.ndarray) -> float:
+        return LogLoss().value(scored, weights) - self.saved(scored, weights)
+
+    def slopes(self, scored: Selection) -> np.ndarray:
+        return LogLoss().slopes(scored) - self.saved_slopes(scored)
+
+
+class FallbackGain(WithFallback):
+    name, heading, format = "fallback_gain", "Saved-{coverage}", "+z.2%"
+    explanation = (
+        "The share of the log loss on all rows that is saved when the model answers only the "
+        "{coverage}% least uncertain, and the fallback the rest."
+    )
+
+    def value(self, scored: Selection, weights: np.ndarray) -> float:
+        return self.saved(scored, weights) / LogLoss().value(scored, weights)
+
+    def slopes(self, scored: Selection) -> np.ndarray:
+        share, loss = (metric.value(scored, scored.weights) for metric in (self, LogLoss()))
+        return (self.saved_slopes(scored) - share * LogLoss().slopes(scored)) / loss
