@@ -191,11 +191,16 @@ def test_mostly_unseen_values_come_with_an_example_from_each_side(cli, released)
     assert "'U-7'" in said and repr(trained) in said and "'tags'" not in said
 
 
-def test_dropped_empty_rows_are_counted(cli, released):
-    Path("in.csv").write_text("user,tags,price\na,b,1\n,,\n,,\na,b,2\n")
-    assert (
-        "Empty rows left out: 2" in cli("score", "pru", "in.csv", "--out", "o.csv", "--quiet").err
-    )
+@pytest.mark.parametrize(
+    ("source", "places"),
+    [("in/a.csv", "line 4; line 5; line 7"), ("in", "a.csv, line 4; a.csv, line 5; a.csv, line 7")],
+)
+def test_dropped_empty_rows_are_named(cli, released, source, places):
+    Path("in").mkdir()
+    Path("in/a.csv").write_text('user,tags,price\n"a\nb",b,1\n,,\n\na,b,2\n \na,b,3\n')
+    Path("in/b.csv").write_text("user,tags,price\na,b,1\n")
+    said = cli("score", "pru", source, "--out", "o.csv", "--quiet").err
+    assert f"Empty rows left out: 3 ({places})." in said
 
 
 def test_partition_columns_are_read_and_kept_in_parts_without_a_header(cli, released):

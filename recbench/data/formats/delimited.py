@@ -64,6 +64,13 @@ class DelimitedTable(TextTable):
         line = next(islice(lines, row, None), None)
         return f"line {line}" if line else f"row {row + 1}"
 
+    def empty_places(self) -> Iterator[str]:
+        with suppress(RecbenchError):  # a very long cell stops only this slow reader
+            for line, cells in self._records(self._header_lines, keep_empty=True):
+                text = "".join(cells)
+                if not (text if len(cells) == len(self._header) else text.strip()):
+                    yield f"line {line}"
+
     def stored(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         return text_schema(self._names), self._at(list(range(len(self._names))))
 
@@ -146,7 +153,9 @@ class DelimitedTable(TextTable):
             'quotes and write the quote in it as "".'
         )
 
-    def _records(self, skip: int, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    def _records(
+        self, skip: int, strict: bool = False, keep_empty: bool = False
+    ) -> Iterator[tuple[int, list[str]]]:
         """Each record and the line it ends on. Slow: for the header, and to explain a fault."""
         quoting: Any = csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE
         line, lines = skip, islice(self.file.lines(), skip, None)
@@ -156,7 +165,7 @@ class DelimitedTable(TextTable):
         try:
             for cells in reader:
                 line = skip + reader.line_num
-                if "".join(cells).strip():
+                if keep_empty or "".join(cells).strip():
                     yield line, cells
         except csv.Error:
             raise RecbenchError(

@@ -93,6 +93,10 @@ class TextTable(ABC):
         """The file's own names for these columns, which `respell` may have changed."""
         return [self._as_written.get(name, name) for name in columns]
 
+    def empty_places(self) -> Iterator[str]:
+        """Where the rows that `empty_rows` counts stand. Slow: for the first few."""
+        return iter(())
+
     def respell(self, *names: str) -> None:
         """Let a column go by one of these names if the header differs from it only in case."""
         for name in sorted(set(names) - set(self.columns)):
