@@ -9,7 +9,6 @@ from recbench.evaluation.metrics.base import NEITHER, Metric
 from recbench.evaluation.metrics.ranking import PerUser, tail_size
 from recbench.evaluation.shares import Order
 
-FEWEST_CHOSEN = 30
 STANDING = "standing"
 """The column that says who is worst served: by Recall, and where that ties by nDCG@all."""
 
@@ -18,6 +17,7 @@ class OfTheChosen(Metric[PerUser]):
     """Users are chosen by one column and averaged on another. Neither end is the better."""
 
     better, ranked = NEITHER, False
+    fewest: ClassVar[int] = 30
 
     def columns(self) -> list[tuple[str, str]]:
         """What to choose by and what to average. Several such pairs are averaged."""
@@ -39,9 +39,9 @@ class OfTheChosen(Metric[PerUser]):
 
     def too_few(self, scored: PerUser) -> str:
         size = tail_size(len(self._rows(scored)[0]), self.setting["alpha"])
-        if size >= FEWEST_CHOSEN:
+        if size >= self.fewest:
             return ""
-        return f"it takes {FEWEST_CHOSEN} users in the tail, and there are {size}"
+        return f"it takes {self.fewest} users in the tail, and there are {size}"
 
     def interval(self, value: float, half_width: float) -> tuple[float, float]:
         return max(value - half_width, 0), value + half_width
@@ -85,6 +85,7 @@ class RetestWholeNdcg(Retest):
 class TailHistory(OfTheChosen):
     name, heading, format = "tail_history", "History α={alpha}", ",.1f"
     explanation = "Mean number of items in the history of the worst-served share {alpha}."
+    fewest = 100  # lengths are so skewed that an interval on fewer covers too seldom
 
     def columns(self) -> list[tuple[str, str]]:
         return [(STANDING, "history")]
