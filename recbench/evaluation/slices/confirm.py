@@ -14,7 +14,7 @@ from recbench.evaluation.slices.search import MOST_SLICES, Proposal, Search
 from recbench.evaluation.slices.tables import Candidate
 
 LEVEL = 0.05
-SLICES_PART, OVERALL_PART = 0.8, 0.2  # of LEVEL
+SLICES_PART, OVERALL_PART = 0.6, 0.2  # of LEVEL. The rest is a margin for approximate p-values.
 SMALLEST_ERROR, SMALLEST_OVERALL_ERROR = 0.05, 0.02
 FEWEST_ROWS, FEWEST_USERS = 20, 10  # in a slice, in each half
 FEWEST_FOR_A_CURVE = 10
@@ -119,6 +119,7 @@ def _test(
     rest = outcomes.take(_outside(slices, codes, len(outcomes)))
     baseline = Baseline.of(rest, proposal.is_off_overall)
     # The weights come from the other half alone, so they may favour what looked best there.
+    # If nothing stood out there, they add up to less than 1, and the test is stricter.
     weights = [math.exp(min(candidate.score, 0)) for candidate in proposal.candidates]
     left, p_values = np.ones(len(outcomes), bool), []
     for candidate, weight in zip(proposal.candidates, weights, strict=True):
@@ -128,7 +129,7 @@ def _test(
         # Clicks are whole, so half of one is no evidence.
         gap = abs(excess.observed - excess.expected)
         z = excess.z * (1 if outcomes.is_metric else 1 - 0.5 / max(gap, 0.5))
-        part = SLICES_PART / 2 * weight / sum(weights)
+        part = SLICES_PART / 2 * weight / max(sum(weights), 1)
         p_values.append(min(float(ndtr(-candidate.sign * z)) / part, 1.0))
     return p_values
 
