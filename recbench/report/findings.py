@@ -16,7 +16,7 @@ from tabulate import tabulate
 from recbench.report.figures import Picture
 from recbench.report.formats.markdown import escape
 from recbench.report.formats.page import _template
-from recbench.report.formats.sheets import csv_text, inert
+from recbench.report.formats.sheets import sheet_text
 from recbench.report.leaderboard import one_line
 from recbench.store import destination
 
@@ -131,7 +131,7 @@ class Findings:
 
     def csv(self) -> str:
         rows = ([_sheet_cell(value) for value in row] for row in self.sheet.rows)
-        return csv_text([list(self.sheet.columns), *rows])
+        return sheet_text([list(self.sheet.columns), *rows])
 
     def page(self, command: str = "") -> str:
         template = _template().environment.get_template("findings.html")
@@ -203,4 +203,4 @@ def _terminal_table(listing: Listing) -> RichTable:
 def _sheet_cell(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
-    return None if isinstance(value, float) and math.isnan(value) else inert(value)
+    return None if isinstance(value, float) and math.isnan(value) else value
