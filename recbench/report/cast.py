@@ -39,8 +39,8 @@ def _described(row: Row) -> tuple[str, str]:
     name = name_of(row.name)
     if row.family == "plugin":
         found = registry.find(name)
-        is_known = found and found.family == "plugin" and found.summary
-        return name, _sentence(found.summary) if found and is_known else "A plug-in."
+        own = found.summary if found and found.family == "plugin" else ""
+        return name, _sentence(own or "A plug-in")
     derived = DERIVED_CONTROL.fullmatch(row.name) if row.family == "control" else None
     control = name_of(derived["control"]) if derived else name
     found = registry.built_in("method" if row.method else "recommender", control)

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 from contextlib import contextmanager
+from threading import Timer
 
 import pytest
 
@@ -82,9 +83,12 @@ def browser(profile):
     command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", BROWSER, *FLAGS]
     command += ["--remote-debugging-pipe", f"--user-data-dir={profile}"]
     with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        watchdog = Timer(120, process.kill)
+        watchdog.start()
         try:
             yield Tab(process)
         finally:
+            watchdog.cancel()
             process.terminate()
 
 

@@ -31,7 +31,7 @@ def draw(run: Run) -> Iterator[Picture]:
         for axes, panel in zip(panels, shown, strict=True):
             for chosen, colour in ((~panel.marked, style.PALE), (panel.marked, panel.colour)):
                 axes.plot(*points[:, chosen], "o", color=colour, ms=size, mew=0)
-            axes.set_title(style.short(panel.title, 20), y=1)
+            axes.set_title(style.short(panel.title, 20))
             axes.set_axis_off()
         figure.supxlabel("Each method's panel marks its most uncertain tenth.", fontsize=10)
         network = f"{chart.method}'s network" if chart.method else "the network"

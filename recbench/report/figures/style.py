@@ -48,6 +48,7 @@ SETTINGS: Any = {
     "text.parse_math": False,
     "font.size": 10,
     "axes.titlesize": 10.5,
+    "axes.titley": 1.0,  # spares the search for a title's place
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,

@@ -34,8 +34,8 @@ def main_tables(board: Leaderboard) -> list[Table]:
 
 def scope(board: Leaderboard) -> str:
     """Which table the opening verdict is about, where there are several."""
-    first, *others = main_tables(board) or [None]
-    return f"{first.title}. " if first and first.title and others else ""
+    tables = main_tables(board)
+    return f"{tables[0].title}. " if tables[1:] and tables[0].title else ""
 
 
 def meanings(tables: Sequence[Table]) -> dict[str, str]:

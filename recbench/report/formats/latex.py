@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from anyascii import anyascii
 
-from recbench.report.formats.keys import Keys
 from recbench.report.leaderboard import Leaderboard, one_line
 from recbench.report.table import Entry, Table
 
@@ -65,22 +64,16 @@ def render(boards: Sequence[Leaderboard]) -> str:
     lines, floats = [PREAMBLE], 0
     for board in boards:
         lines += ["", *(f"% {one_line(note)}" for note in board.footer)]
-        keys = Keys.of(board.tables)
         for table in board.tables:
-            key = keys.own(table)
-            if table is board.tables[0]:
-                key = list(dict.fromkeys(table.key + keys.shared))
-            elif keys.common(table):
-                key.append("The rest of the key is under the first table of this benchmark.")
-            lines += _float(board, table, table.notes + key)
+            lines += _float(board, table)
             # LaTeX stops when too many tables wait for a place.
             if (floats := floats + 1) % MOST_WAITING_FLOATS == 0:
                 lines.append(r"\clearpage")
     return "\n".join(lines) + "\n"
 
 
-def _float(board: Leaderboard, table: Table, notes: list[str]) -> list[str]:
-    """The notes stay out of the caption, whose length LaTeX limits."""
+def _float(board: Leaderboard, table: Table) -> list[str]:
+    """With its whole key, so it can be pasted alone. A caption could not hold that much."""
     caption = [f"{board.title}.", table.title and f"{table.title}.", table.verdict]
     return [
         r"\begin{table}",
@@ -90,7 +83,7 @@ def _float(board: Leaderboard, table: Table, notes: list[str]) -> list[str]:
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         *_tabular(table),
         r"\par\smallskip\parbox{\linewidth}{\footnotesize\raggedright",
-        *map(escape, filter(None, notes)),
+        *map(escape, filter(None, table.notes + table.key)),
         "}",
         r"\end{table}",
     ]

@@ -1,18 +1,21 @@
 """report.html: one file that fetches nothing."""
 
 import base64
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from recbench.report import cast
 from recbench.report.figures import Picture
 from recbench.report.formats import chart, keys
 from recbench.report.leaderboard import Leaderboard, one_line
 from recbench.report.table import SECTIONS
+
+SHORT_NAME = 14
 
 
 def render(boards: Sequence[Leaderboard], pictures: Sequence[list[Picture]]) -> str:
@@ -43,5 +46,6 @@ def _shown(value: Any) -> str:
 
 
 def _breakable(name: str) -> Markup:
-    """A long name such as `pru:m=5:ridge=1e-4` wraps between its options."""
-    return escape(one_line(name)).replace(":", Markup(":<wbr>"))
+    """A long name such as `pru:m=5:ridge=1e-4` wraps between its parts."""
+    parts = re.split("(?<=[:_/])", one_line(name)) if name[SHORT_NAME:] else [one_line(name)]
+    return Markup("<wbr>").join(parts)
