@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import typeof, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
@@ -99,9 +99,17 @@ _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 
 
+class _TypedArray(np.ndarray):
+    """Carries its Numba type, which for an array of text is slow to work out at each call."""
+
+    _numba_type_: Any
+
+
 def compiled_length(floats: int) -> np.ndarray:
     """A length to pass to a kernel. It is part of its type, so each length compiles anew."""
-    return np.empty(0, f"S{floats}")
+    length = np.empty(0, f"S{floats}").view(_TypedArray)
+    length._numba_type_ = typeof(np.asarray(length))
+    return length
 
 
 def _vector_of(length: Any) -> Vector:
@@ -167,6 +175,25 @@ def prefetch(typing: Any, array: Any, offset: Any, length: Any) -> Any:
             builder.call(hint, [line, for_reading, keep_near, is_data])
 
     return types.void(array, offset, length), emit
+
+
+@intrinsic
+def in_registers(typing: Any, array: Any, length: Any) -> Any:
+    """Room for a vector: registers if two such fit there with some to spare, and else `array`.
+
+    Left to itself, LLVM would try registers for any length, and lose time moving them in and out.
+    """
+    vector = _vector_of(length)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        room = context.make_array(array)(context, builder, args[0])
+        *_, features = context.codegen().magic_tuple()
+        if vector.chunks <= (8 if "+avx512f" in features else 2):
+            local = cgutils.alloca_once(builder, context.get_value_type(vector))
+            room.data = builder.bitcast(local, room.data.type)
+        return room._getvalue()
+
+    return array(array, length), emit
 
 
 def _folded(builder: Any, value: Any, vector: Vector) -> Any:

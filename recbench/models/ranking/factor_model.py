@@ -13,6 +13,7 @@ from recbench import progress
 from recbench.errors import DivergedError
 from recbench.models.ranking.base import LARGEST, MOST_STEPS, Recommender, Snapshot, State, chosen
 from recbench.models.ranking.factors import AlternatingFactors, Subspaces, WholeRows
+from recbench.models.ranking.solver.conjugate import ConjugateSolver
 from recbench.models.ranking.solver.exact import ExactSolver
 from recbench.models.ranking.solver.fast import FastSolver
 from recbench.models.ranking.solver.problem import Pattern, RowProblem, Solver, padded
@@ -31,8 +32,8 @@ class FactorModel(Recommender):
     """β, the weight that pulls every score towards 0."""
     l2: float | None = Field(None, ge=1e-30, le=LARGEST)
     """λ, the base strength of the L2 penalty."""
-    solver: Literal["auto", "exact"] = "auto"
-    """auto uses the Numba kernels on a CPU; exact uses their twin in torch, as CUDA always does."""
+    solver: Literal["auto", "batched", "exact"] = "auto"
+    """auto is Numba on a CPU and batched on CUDA: the same steps in torch. exact is Cholesky."""
 
     @abstractmethod
     def train(self, matrix: csr_array, seed: int, solver: Solver) -> Iterator[Snapshot]:
@@ -52,8 +53,7 @@ class FactorModel(Recommender):
 
     def fit_by_epoch(self, matrix: csr_array, seed: int, runtime: Runtime) -> Iterator[Snapshot]:
         self.require_room(matrix)
-        exact = self.solver == "exact" or runtime.device != "cpu"
-        epochs = self.train(matrix, seed, ExactSolver(runtime.device) if exact else self._kernels())
+        epochs = self.train(matrix, seed, self._solver_on(runtime.device))
         for epoch in range(1, self.epoch_count + 1):
             try:
                 snapshot = next(epochs)
@@ -82,8 +82,15 @@ class FactorModel(Recommender):
         solver.solve(self.fold_in_problem(Pattern(histories), solver), users, items, spectrum)
         return (users @ items.T).numpy()
 
-    def _kernels(self) -> Solver:
-        return FastSolver(steps=0)
+    def _solver_on(self, device: str) -> Solver:
+        if self.solver == "exact":
+            return ExactSolver(device)
+        if self.solver == "batched" or device != "cpu":
+            return ConjugateSolver(self._steps(), device)
+        return FastSolver(self._steps())
+
+    def _steps(self) -> int:
+        return 0
 
 
 class AlternatingModel(FactorModel):
@@ -93,8 +100,8 @@ class AlternatingModel(FactorModel):
     def factors(self, matrix: csr_array, seed: int, solver: Solver) -> AlternatingFactors:
         return WholeRows(matrix, chosen(self.dim), seed, solver)
 
-    def _kernels(self) -> Solver:
-        return FastSolver(self.cg_steps)
+    def _steps(self) -> int:
+        return self.cg_steps
 
 
 class SubspaceModel(AlternatingModel):

@@ -23,7 +23,7 @@ class Factors:
         generator = np.random.default_rng(seed)
 
         def drawn(rows: int) -> Tensor:
-            factors = torch.zeros(rows, padded(dim), dtype=torch.float32, device=solver.device)
+            factors = solver.zeros(rows, padded(dim))
             factors[:, :dim] = torch.from_numpy(generator.standard_normal((rows, dim), np.float32))
             return factors.mul_(INITIAL_NORM / dim**0.5)
 
@@ -73,8 +73,7 @@ class WholeRows(AlternatingFactors):
     def _turn_to(self, gramian: Tensor) -> tuple[Tensor, Tensor]:
         """Returns G's spectrum, and uᵀGu for each user."""
         spectrum, basis = self.solver.eigenbasis(gramian, self.dim)
-        self.solver.rotate(self.items, basis, spectrum)
-        return spectrum, self.solver.rotate(self.users, basis, spectrum)
+        return spectrum, self.solver.rotate(self.users, self.items, basis, spectrum)
 
 
 class Subspaces(AlternatingFactors):

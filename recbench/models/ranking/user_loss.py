@@ -3,6 +3,8 @@
 ℓ = Σ (u·v - 1)² / 2c + β uᵀ G_V u / 2, where the sum is over the user's c items.
 """
 
+import math
+
 import numpy as np
 import torch
 from pydantic import Field
@@ -51,7 +53,7 @@ class UserLoss:
     def values(self) -> Tensor:
         errors, energy = self.factors.loss_terms()
         losses = torch.add(errors * self._users.row_weight, energy, alpha=self.beta).double() / 2
-        if not losses.sum().isfinite():
+        if not math.isfinite(losses.sum()):
             raise FloatingPointError
         return losses
 

@@ -22,7 +22,9 @@ DIM, EPOCHS, ALPHA, BETA, L2, H, LR = 5, 4, 0.3, 0.02, 0.01, 0.15, 0.4
 USER_RIDGE = np.full(N, L2 * (1 + BETA * M))
 ITEM_RIDGE = L2 * (X.T @ (1 / C) + ALPHA * BETA * N)
 
-both_solvers = pytest.mark.parametrize("solver", ["cg_steps=30", "solver=exact"])
+every_solver = pytest.mark.parametrize(
+    "solver", ["cg_steps=30", "solver=batched:cg_steps=8", "solver=exact"]
+)
 
 
 def start():
@@ -72,7 +74,7 @@ def assert_scores(text, expected):
 WHOLE, IN_THREES = [slice(None)], [slice(0, 3), slice(3, 5)]
 
 
-@both_solvers
+@every_solver
 @pytest.mark.parametrize(
     ("name", "blocks", "sweeps"),
     [
@@ -99,7 +101,7 @@ def test_safer2(name, blocks, sweeps, solver):
     assert found == pytest.approx(expected, abs=1e-5)
 
 
-@both_solvers
+@every_solver
 def test_erm_mf(solver):
     u, v = start()
     for _ in range(EPOCHS):
@@ -107,7 +109,7 @@ def test_erm_mf(solver):
     assert_scores(f"erm-mf:{solver}", fold_in(v))
 
 
-@both_solvers
+@every_solver
 @pytest.mark.parametrize(("name", "blocks"), [("ials", WHOLE), ("ialspp:block=3", IN_THREES)])
 def test_ials(name, blocks, solver):
     def step(y, x, w, block):
@@ -121,7 +123,7 @@ def test_ials(name, blocks, solver):
     assert_scores(f"{name}:{solver}:nu=0.8", step(u, v, X, slice(None)) @ v.T)
 
 
-@pytest.mark.parametrize("solver", ["auto", "exact"])
+@pytest.mark.parametrize("solver", ["auto", "batched", "exact"])
 def test_cvar_mf(solver):
     (u, v), z = start(), np.ones(N)
     for _ in range(EPOCHS):

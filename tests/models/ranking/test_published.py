@@ -5,27 +5,28 @@ import pytest
 from scipy.sparse import random_array
 
 from recbench import registry
-from recbench.benchmarks.safer import evaluate
+from recbench.benchmarks.recommending import ranked_lists
 from recbench.data.interactions.load import load_interactions
 from recbench.data.spec import DataSpec
-from recbench.evaluation.metrics.ranking import tail_mean
+from recbench.evaluation.metrics.ranking import recall_at, tail_size
 from recbench.runtime import Runtime
+from recbench.splits.users import HeldOutUsers
 
 
 def validated(source, text):
-    data = load_interactions(DataSpec(source=str(source)))
+    data = HeldOutUsers().split(load_interactions(DataSpec(source=str(source))))
     matrix, runtime = data.train("validation"), Runtime()
+    users = data.held_out("validation").with_targets()
     model = registry.create("recommender", text).resolved(matrix)
     with runtime.applied():
         state = model.fit(matrix, 0, runtime)
-        columns = evaluate(model, state, data.held_out("validation").with_targets(), [20, 50])
-    at_20 = columns["recall@20"]
-    figures = (
-        at_20.mean(),
-        tail_mean(at_20, 0.3),
-        columns["recall@50"].mean(),
-        tail_mean(at_20, 0.1),
-    )
+        lists = ranked_lists(model, state, users.histories, 50)
+
+    def recall(k, alpha):
+        values = np.sort(recall_at(k, lists, users.targets))
+        return values[: tail_size(len(values), alpha)].mean()
+
+    figures = recall(20, 1), recall(20, 0.3), recall(50, 1), recall(20, 0.1)
     return figures, model.diagnostics(state)
 
 

@@ -1,4 +1,4 @@
-"""Both solvers against a loop over rows in float64."""
+"""The solvers against a loop over rows in float64."""
 
 import os
 import subprocess
@@ -9,6 +9,7 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
+from recbench.models.ranking.solver.conjugate import ConjugateSolver
 from recbench.models.ranking.solver.exact import ExactSolver
 from recbench.models.ranking.solver.fast import FastSolver
 from recbench.models.ranking.solver.problem import Pattern, RowProblem, padded
@@ -48,8 +49,12 @@ def close(actual, expected):
     np.testing.assert_allclose(actual, expected, atol=1e-4, rtol=1e-4)
 
 
-@pytest.fixture(params=["fast", "fast, in 3 shares", "exact"])
-def solver(request):
+@pytest.fixture(params=["fast", "fast, in 3 shares", "exact", "conjugate", "row by row"])
+def solver(request, monkeypatch):
+    if request.param == "row by row":
+        monkeypatch.setattr("recbench.models.ranking.solver.conjugate.FLOATS_PER_BATCH", 1)
+    if request.param in ("conjugate", "row by row"):
+        return ConjugateSolver(steps=25)
     if request.param == "exact":
         return ExactSolver()
     solver = FastSolver(steps=100)
@@ -99,8 +104,7 @@ def test_rotation_makes_the_gramian_diagonal_and_keeps_scores(solver, dim):
     close(gramian, x.T @ (problem.column_weight[:, None] * x))
     energy = ((y @ gramian) * y).sum(dim=1)
     spectrum, basis = solver.eigenbasis(gramian, dim)
-    close(solver.rotate(y, basis, spectrum), energy)
-    solver.rotate(x, basis, spectrum)
+    close(solver.rotate(y, x, basis, spectrum), energy)
     close(y @ x.T, scores)
     close(solver.gramian(x, problem.column_weight), torch.diag(spectrum))
 
@@ -116,7 +120,8 @@ def test_a_long_gramian_is_right_and_the_same_on_any_threads():
     assert torch.equal(*gramians)
 
 
-def test_three_steps_are_those_of_the_textbook():
+@pytest.mark.parametrize("kind", [FastSolver, ConjugateSolver])
+def test_three_steps_are_those_of_the_textbook(kind):
     mask, problem, y, x, spectrum = example(32)
     expected = y.double().numpy()
     for row, (left, right) in enumerate(systems(mask, problem, x, spectrum, mask)):
@@ -129,8 +134,37 @@ def test_three_steps_are_those_of_the_textbook():
             r = r - size / (p @ q) * q
             s = r / diagonal
             p = s + r @ s / size * p
-    FastSolver(steps=3).solve(problem, y, x, spectrum)
+    kind(steps=3).solve(problem, y, x, spectrum)
     close(y, expected)
+
+
+@pytest.mark.parametrize("dim", [32, 83])
+def test_long_rows_among_many_columns_are_solved(dim):
+    """Only at such sizes does the kernel fetch ahead."""
+    generator = np.random.default_rng(0)
+    mask = generator.random((8, 9_000)) < np.array([[0, 1e-3, 0.5, 0.01, 0, 0.3, 1e-3, 0.01]]).T
+    x = torch.tensor(generator.normal(size=(9_000, padded(dim))) / 30, dtype=torch.float32)
+    rows, columns, width = torch.ones(8), torch.ones(9_000), x.shape[1]
+    problem, found = RowProblem(Pattern(csr_array(mask)), rows, rows, columns, rows), []
+    for solver in FastSolver(steps=30), ExactSolver():
+        found.append(torch.zeros(8, width))
+        solver.solve(problem, found[-1], x, torch.ones(width))
+    close(*found)
+
+
+def test_the_solver_for_cuda_never_waits_for_a_value():
+    """torch's meta device has shapes and no values, so whatever would wait for one raises."""
+    _, problem, *tensors = example(32)
+    y, x, spectrum = (tensor.to("meta") for tensor in tensors)
+    pattern, *weights = vars(problem).values()
+    problem = RowProblem(pattern, *(weight.to("meta") for weight in weights))
+    solver = ConjugateSolver(steps=2, device="meta")
+    errors, sums = solver.errors(pattern, y, x), solver.column_errors(pattern, y, x)
+    solver.solve(problem, y, x, spectrum, shift=y.clone(), errors=errors, column_errors=sums)
+    assert solver.pull(problem, y, x).is_meta
+    assert solver.rotate(y, x, solver.gramian(x, problem.column_weight), spectrum).is_meta
+    with pytest.raises(RuntimeError, match="meta"):
+        bool(sums.sum() > 0)
 
 
 def test_factors_of_the_wrong_shape_never_reach_the_kernel():

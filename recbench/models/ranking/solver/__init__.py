@@ -1,1 +1,1 @@
-"""The least-squares problem that all the factor models share, solved fast and solved exactly."""
+"""The least-squares problem that all the factor models share, and its three solvers."""

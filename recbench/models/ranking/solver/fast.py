@@ -1,6 +1,7 @@
 """The CPU solver: it shares out the rows among threads and calls the Numba kernels."""
 
 from functools import cache
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numba
@@ -12,11 +13,20 @@ from torch import Tensor
 from recbench.kernels import dense_rows
 from recbench.kernels.simd import LANES, compiled_length
 from recbench.kernels.sparse_rows import solve_rows
-from recbench.models.ranking.solver.problem import Pattern, RowProblem, Solver
+from recbench.kernels.sweeps import SCRATCH_ROWS
+from recbench.models.ranking.solver.problem import Pattern, RowProblem, Solver, aligned
 
 ROW_COST_IN_ENTRIES = 16
 SPANS_PER_THREAD = 32
 FEWEST_ROWS_A_PART, MOST_PARTS = 512, 64
+
+
+class _Workspace(NamedTuple):
+    """Each array has a part for each thread."""
+
+    spans: np.ndarray  # (start, end) of rows: equal in cost, and dealt out in turn
+    offsets: np.ndarray
+    scratch: np.ndarray
 
 
 class FastSolver(Solver):
@@ -25,24 +35,27 @@ class FastSolver(Solver):
     def __init__(self, steps: int) -> None:
         self.steps = steps
         self.threads = numba.get_num_threads()
-        self._spans: WeakKeyDictionary[Pattern, np.ndarray] = WeakKeyDictionary()
+        self._workspaces: WeakKeyDictionary[Pattern, dict[int, _Workspace]] = WeakKeyDictionary()
+        self._buffer = cache(aligned)  # one for each shape, kept from epoch to epoch
 
     def gramian(self, x: Tensor, weights: Tensor) -> Tensor:
-        width = x.shape[1]
+        rows, width = x.shape
         # Cut by size and not by threads, so that the rounding is the same on any number of them:
         # CVaR-MF's weights of 0 or 1 would turn the smallest difference into another model.
-        fitting = len(x) // max(FEWEST_ROWS_A_PART, 4 * width)
+        fitting = rows // max(FEWEST_ROWS_A_PART, 4 * width)
         count = min(2 ** max(fitting, 1).bit_length() // 2, MOST_PARTS)
-        parts = _aligned(count, width, width)
-        arrays = x.numpy(), weights.numpy(), parts, _blocks(x, count)
-        dense_rows.add_gramians(*_lengths(width), _bounds(x, count), *arrays)
-        upper = parts.sum(axis=0)
-        return torch.from_numpy(np.where(_below_diagonal(width), upper.T, upper))
+        gramian = np.empty((width, width), np.float32)
+        buffers = self._buffer(count, width, width), self._blocks(width)
+        dense_rows.weighted_gramian(*_lengths(width), x.numpy(), weights.numpy(), gramian, *buffers)
+        return torch.from_numpy(gramian)
 
-    def rotate(self, x: Tensor, basis: Tensor, spectrum: Tensor) -> Tensor:
-        energy = np.empty(len(x), np.float32)
-        arrays = x.numpy(), basis.numpy(), spectrum.numpy(), energy, _blocks(x, self.threads)
-        dense_rows.rotate(*_lengths(x.shape[1]), _bounds(x, self.threads), *arrays)
+    def rotate(self, users: Tensor, items: Tensor, basis: Tensor, spectrum: Tensor) -> Tensor:
+        rows, width = users.shape
+        energy = np.empty(rows, np.float32)
+        arrays = users.numpy(), items.numpy(), basis.numpy(), spectrum.numpy(), energy
+        dense_rows.rotate(
+            *_lengths(width), *arrays, self._buffer(width, width), self._blocks(width)
+        )
         return torch.from_numpy(energy)
 
     def solve(
@@ -85,14 +98,14 @@ class FastSolver(Solver):
         column_errors: Tensor | None,
     ) -> None:
         pattern, width = problem.pattern, y.shape[1]
-        if (len(y), len(x)) != pattern.shape or x.shape[1] != width or width % LANES:
+        if (y.shape[0], *x.shape) != (*pattern.shape, width) or width % LANES:
             raise ValueError(f"Factors {y.shape} and {x.shape} do not fit {pattern.shape}.")
-        room = (pattern.longest // LANES + 2) * LANES
+        spans, offsets, scratch = self._workspace(pattern, width)
         # In float64, so that how the threads share the rows does not show in float32.
-        sums = np.zeros((self.threads, 0 if column_errors is None else len(x)))
+        sums = np.zeros((self.threads, 0 if column_errors is None else pattern.shape[1]))
         solve_rows(
-            compiled_length(width),
-            self._shares(pattern),
+            _lengths(width)[0],
+            spans,
             pattern.indptr,
             pattern.indices,
             y.numpy(),
@@ -106,8 +119,8 @@ class FastSolver(Solver):
             np.empty((0, width), np.float32) if shift is None else shift.numpy(),
             np.empty(0, np.float32) if errors is None else errors.numpy(),
             sums,
-            np.zeros((self.threads, room), np.int64),
-            _aligned(self.threads, 4, room),
+            offsets,
+            scratch,
         )
         if column_errors is not None:
             column_errors.numpy()[:] = sums.sum(axis=0)
@@ -116,30 +129,23 @@ class FastSolver(Solver):
         rows, columns = (self.full(length, 1) for length in pattern.shape)
         return RowProblem(pattern, rows, rows, columns, rows)
 
-    def _shares(self, pattern: Pattern) -> np.ndarray:
-        """Each thread's (start, end) spans of rows: equal in cost, and dealt out in turn."""
-        if pattern not in self._spans:
+    def _blocks(self, width: int) -> np.ndarray:
+        return self._buffer(self.threads, 2, dense_rows.BLOCK_ROWS, width + dense_rows.BLOCK_MARGIN)
+
+    def _workspace(self, pattern: Pattern, width: int) -> _Workspace:
+        by_width = self._workspaces.setdefault(pattern, {})
+        if width not in by_width:
             cost = pattern.indptr + ROW_COST_IN_ENTRIES * np.arange(len(pattern.indptr))
             marks = np.linspace(0, cost[-1], self.threads * SPANS_PER_THREAD + 1)
             bounds = np.searchsorted(cost, marks)
             spans = np.column_stack([bounds[:-1], bounds[1:]]).reshape(-1, self.threads, 2)
-            self._spans[pattern] = spans.swapaxes(0, 1).copy()
-        return self._spans[pattern]
-
-
-def _bounds(x: Tensor, parts: int) -> np.ndarray:
-    return np.arange(parts + 1) * len(x) // parts
-
-
-def _blocks(x: Tensor, parts: int) -> np.ndarray:
-    return _aligned(parts, dense_rows.BLOCK_ROWS, x.shape[1])
-
-
-def _aligned(*shape: int) -> np.ndarray:
-    """Zeros that start on a cache line, as torch's arrays do and NumPy's do not."""
-    array = torch.empty(shape, dtype=torch.float32).numpy()
-    array.fill(0)
-    return array
+            room = max((int(pattern.counts.max(initial=0)) // LANES + 2) * LANES, width)
+            by_width[width] = _Workspace(
+                spans.swapaxes(0, 1).copy(),
+                np.zeros((self.threads, room), np.int64),
+                aligned(self.threads, SCRATCH_ROWS, room),
+            )
+        return by_width[width]
 
 
 @cache
@@ -148,8 +154,3 @@ def _lengths(width: int) -> tuple[np.ndarray, np.ndarray]:
     tiles = (64, 48, 32, 16) if get_host_cpu_features().get("avx512f") else (16,)
     tile = next(tile for tile in tiles if width % tile == 0)
     return compiled_length(width), compiled_length(tile)
-
-
-@cache
-def _below_diagonal(width: int) -> np.ndarray:
-    return np.tri(width, k=-1, dtype=bool)

@@ -7,9 +7,9 @@ Every half-epoch of every factor model finds, for each row, the vector y with
 where x runs over the other side's factors at the row's entries, and G is a Gramian of that side.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -28,10 +28,6 @@ class Pattern:
         self.indices = matrix.indices.astype(np.uint32)
         self.counts = np.diff(self.indptr)
 
-    @cached_property
-    def longest(self) -> int:
-        return int(self.counts.max(initial=0))
-
 
 @dataclass(frozen=True)
 class RowProblem:
@@ -49,13 +45,24 @@ def padded(dim: int) -> int:
     return -(-dim // LANES) * LANES
 
 
+def aligned(*shape: int) -> np.ndarray:
+    """Zeros that start on a cache line. NumPy, unlike torch, puts large ones on huge pages."""
+    size = math.prod(shape)
+    floats = np.zeros(size + LANES, np.float32)
+    start = -(floats.ctypes.data // floats.itemsize) % LANES
+    return floats[start : start + size].reshape(shape)
+
+
 class Solver(ABC):
     """All tensors are contiguous float32 on `device`, and factors have a `padded` width."""
 
     device = "cpu"
 
     def tensor(self, values: np.ndarray) -> Tensor:
-        return torch.tensor(values, dtype=torch.float32, device=self.device)
+        return torch.from_numpy(values.astype(np.float32)).to(self.device)
+
+    def zeros(self, rows: int, width: int) -> Tensor:
+        return torch.from_numpy(aligned(rows, width)).to(self.device)
 
     def full(self, length: int, value: float) -> Tensor:
         return torch.full((length,), value, dtype=torch.float32, device=self.device)
@@ -66,7 +73,7 @@ class Solver(ABC):
         matrix = gramian.cpu().numpy()
         if not np.isfinite(matrix).all():
             raise FloatingPointError
-        spectrum, basis = np.zeros_like(matrix[0]), np.zeros_like(matrix)
+        spectrum, basis = np.zeros(len(matrix)), np.zeros(matrix.shape)
         spectrum[:dim], basis[:dim, :dim] = np.linalg.eigh(matrix[:dim, :dim])
         return self.tensor(np.maximum(spectrum, 0)), self.tensor(basis)
 
@@ -75,8 +82,8 @@ class Solver(ABC):
         """Σ weight x xᵀ over the rows x."""
 
     @abstractmethod
-    def rotate(self, x: Tensor, basis: Tensor, spectrum: Tensor) -> Tensor:
-        """Express the rows in G's eigenbasis, in place. Returns xᵀGx for each."""
+    def rotate(self, users: Tensor, items: Tensor, basis: Tensor, spectrum: Tensor) -> Tensor:
+        """Express both sides in G's eigenbasis, in place. Returns uᵀGu for each user."""
 
     @abstractmethod
     def solve(
