@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit, prange
 
 from recbench.kernels.simd import INNER, LANES, element, floats_in, load, store, total, zeros
-from recbench.kernels.sweeps import ERRORS, SCORES, TARGETS, WEIGHTS, sweep
+from recbench.kernels.sweeps import ERRORS, NO, SCORES, TARGETS, WEIGHTS, YES, ZERO, sweep
 
 # Both bound r·D⁻¹r, the size of the residual: relative to its start, and short of giving 0/0.
 CONVERGED = np.float32(1e-13)
@@ -30,7 +30,7 @@ def _solve_share(
         store(targets, k, zeros(LANES) + 1)
     size, tracks_errors = floats_in(width), len(errors) > 0 or len(column_errors) > 0
     for span in range(len(spans)):
-        fetched = 0
+        fetched = ZERO
         for row in range(spans[span, 0], spans[span, 1]):
             start, end = indptr[row], indptr[row + 1]
             count, weight = end - start, row_weight[row]
@@ -50,7 +50,7 @@ def _solve_share(
             residual = load(shift, row * size, width) if len(shift) else zeros(width)
             residual = residual - diagonal * solution
             residual, _, fetched = sweep(
-                width, x, entries, scratch, fetched, solution, residual, True, True
+                width, x, entries, scratch, fetched, solution, residual, YES, YES
             )
             if len(shift):
                 store(shift, row * size, residual)
@@ -67,7 +67,7 @@ def _solve_share(
                 product = diagonal * direction
                 curvature = total(product * direction)
                 product, observed, fetched = sweep(
-                    width, x, entries, scratch, fetched, direction, product, False, goes_on
+                    width, x, entries, scratch, fetched, direction, product, NO, goes_on
                 )
                 distance = remaining / (curvature + observed)
                 solution = solution + direction * distance

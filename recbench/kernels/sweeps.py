@@ -7,6 +7,7 @@ were scored a little earlier and are by now in the first cache, and fetching tho
 
 from typing import Any
 
+import numpy as np
 from numba import njit
 
 from recbench.kernels.simd import (
@@ -33,6 +34,9 @@ ENTRIES_PAST_THE_ROW = 64
 # In floats: all the factors need no fetching up to the one size, and a row no second fetching up
 # to the other.
 SMALL_FACTORS, SHORT_ROW = 2**18, 2**16
+# Numba compiles a function anew for each plain constant that it is given, but not for NumPy's.
+YES, NO = np.True_, np.False_
+ZERO, ONE, FOUR = map(np.int64, (0, 1, 4))
 
 
 @njit(forceinline=True, **INNER)
@@ -86,8 +90,8 @@ def _four_entries(width: Any, job: Any, k: int, adds: bool, fetches: int, coming
 @njit(forceinline=True, **INNER)
 def _fetching(width: Any, job: Any, k: int, adds: bool, fetches: int, coming: Any) -> Any:
     if adds and k >= LAG:
-        return _four_entries(width, job, k, True, fetches, coming)
-    return _four_entries(width, job, k, False, fetches, coming)
+        return _four_entries(width, job, k, YES, fetches, coming)
+    return _four_entries(width, job, k, NO, fetches, coming)
 
 
 @njit(forceinline=True, **INNER)
@@ -105,25 +109,26 @@ def sweep(
     vector, sums = in_registers(scratch[VECTOR], width), in_registers(scratch[SUMS], width)
     store(vector, 0, scored)
     store(sums, 0, added_to)
-    job, squares, k = (x, offsets, scratch, vector, sums, is_first), zeros(4), 0
+    job, squares, k = (x, offsets, scratch, vector, sums, is_first), zeros(4), ZERO
 
     if x.size > SMALL_FACTORS:
         # The row's own entries are fetched unless they are in the cache, or else later rows' are.
         is_cached = fetched >= end if is_first else count * size <= SHORT_ROW
         while not is_cached and k + LEAD < count:
-            squares = squares + _fetching(width, job, k, adds, 4, _four(offsets, k + LEAD))
+            squares = squares + _fetching(width, job, k, adds, FOUR, _four(offsets, k + LEAD))
             k += 4
         fetched, horizon = max(fetched, end), min(end + ENTRIES_PAST_THE_ROW, len(indices))
         while k < count and fetched < horizon:
             at = element(indices, fetched) * size
-            squares = squares + _fetching(width, job, k, adds, 1, (at, at, at, at))
+            squares = squares + _fetching(width, job, k, adds, ONE, (at, at, at, at))
             k, fetched = k + 4, fetched + 1
 
+    nothing = ZERO, ZERO, ZERO, ZERO
     while k < (min(count, LAG) if adds else count):
-        squares = squares + _four_entries(width, job, k, False, 0, (0, 0, 0, 0))
+        squares = squares + _four_entries(width, job, k, NO, ZERO, nothing)
         k += 4
     while k < count:
-        squares = squares + _four_entries(width, job, k, True, 0, (0, 0, 0, 0))
+        squares = squares + _four_entries(width, job, k, YES, ZERO, nothing)
         k += 4
     if adds:
         for lagged in range(max(0, k - LAG), k, 4):

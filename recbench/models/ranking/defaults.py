@@ -1,6 +1,7 @@
 """Settings for the options that the user leaves open: published ones, or those scaled to the data.
 
-The exponents were chosen on the validation users of demo, ML-100K, ML-latest-small and Gowalla.
+The rules see only the shape of the training matrix. They were chosen on the validation users of
+ML-100K, ML-latest-small, Last.fm, Amazon CDs and Gowalla.
 """
 
 import math
@@ -32,6 +33,11 @@ class Size(NamedTuple):
     def noise(self) -> float:
         """The largest singular value that chance alone would give the matrix."""
         return math.sqrt(self.per_user) + math.sqrt(self.per_item)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Unlike the published sets, which have over 50 pairs for each user or item."""
+        return self.density < 0.01 and self.pairs < 30 * (self.users + self.items)
 
 
 class Published(NamedTuple):
@@ -68,23 +74,56 @@ SAME_SIZE = 0.03
 EPOCHS = 50
 ALPHA = 0.3
 
+# On sparse data the best β no longer follows the density. With it: a factor on the scaled λ.
+SPARSE_FACTOR_MODELS = {
+    "safer2": (0.001, 1.0),
+    "ials": (0.02, 1.5),
+    "erm-mf": (0.0005, 0.8),
+    "cvar-mf": (0.002, 1.0),
+}
+SPARSE_EPOCHS = 20
+# For other data, and for sparse data.
+NEIGHBOUR_MODELS = {
+    "item-knn": ({"shrink": 0.0}, {"shrink": 20.0}),
+    "rp3beta": ({"alpha": 0.7, "beta": 0.5}, {"alpha": 0.4, "beta": 0.3}),
+}
+NEIGHBOURS = 500
+
 
 def defaults(model: str, matrix: csr_array) -> dict[str, Any]:
-    """A published set is known by its size, so that another split or a renamed copy is too."""
-    if model == "item-knn":
-        return {"neighbours": 100, "shrink": 10.0}
-    if model == "rp3beta":
-        return {"neighbours": 200, "alpha": 0.8, "beta": 0.4}
-    if model == "weighted-ease":
-        return defaults("ease", matrix) | {"power": 1.0}
     size = Size(matrix.shape[0], matrix.shape[1], matrix.nnz)
+    if model in NEIGHBOUR_MODELS:
+        return {"neighbours": NEIGHBOURS, **NEIGHBOUR_MODELS[model][size.is_sparse]}
+    if model == "weighted-ease":
+        return _from_published("ease", size) | {"power": 0.5}
+    if size.is_sparse and model in SPARSE_FACTOR_MODELS:
+        return _for_sparse(model, size)
+    return _from_published(model, size)
+
+
+def _from_published(model: str, size: Size) -> dict[str, Any]:
+    """A published set is known by its size, so that another split or a renamed copy is too."""
     nearest = min(PUBLISHED.values(), key=lambda it: abs(math.log(it.size.pairs / size.pairs)))
     dim, settings = nearest.dim, nearest.models[model]
     if any(abs(ours / its - 1) > SAME_SIZE for ours, its in zip(size, nearest.size, strict=True)):
         scaled = _scaled(model, settings, nearest.size, size)
-        settings = settings | {name: float(f"{value:.2g}") for name, value in scaled.items()}
+        settings = settings | {name: _rounded(value) for name, value in scaled.items()}
         dim = _dim(size)
     return dict(settings) if model == "ease" else {"dim": dim, "epochs": EPOCHS, **settings}
+
+
+def _for_sparse(model: str, size: Size) -> dict[str, Any]:
+    """Sparse data holds many small communities, and each needs coordinates of its own."""
+    source, (beta, factor) = PUBLISHED["ml-1m"], SPARSE_FACTOR_MODELS[model]
+    settings = source.models[model]
+    l2 = factor * _scaled_l2(model, settings, source.size, size, beta)
+    wanted = 1.5 * math.sqrt(min(size.users, size.items))
+    dim = min(max(2 ** round(math.log2(wanted)), 32), 256)
+    return {"dim": dim, "epochs": SPARSE_EPOCHS, **settings, "beta": beta, "l2": _rounded(l2)}
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
 
 
 def _dim(size: Size) -> int:
@@ -102,8 +141,15 @@ def _scaled(model: str, settings: dict[str, Any], source: Size, size: Size) -> d
     beta = settings["beta"] * denser**0.75
     if model != "ials":
         beta *= math.sqrt(source.per_user / size.per_user)  # an entry's weight is 1/c, not 1
+    return {"beta": beta, "l2": _scaled_l2(model, settings, source, size, beta)}
+
+
+def _scaled_l2(
+    model: str, settings: dict[str, Any], source: Size, size: Size, beta: float
+) -> float:
+    denser, noisier = size.density / source.density, size.noise / source.noise
     heavier = _penalty(model, size, beta) / _penalty(model, source, settings["beta"])
-    return {"beta": beta, "l2": settings["l2"] * noisier / heavier * denser**0.25}
+    return settings["l2"] * noisier / heavier * denser**0.25
 
 
 def _penalty(model: str, size: Size, beta: float) -> float:
