@@ -1,16 +1,19 @@
 """Time an epoch of SAFER2 and iALS beside irspack and implicit, and show each one's Recall.
 
-    python benchmarks/speed/als.py [--threads N] [--data ml-1m gowalla] [--dims 32 128]
+    python benchmarks/speed/als.py [--threads N] [--data ml-1m gowalla] [--dims 32 128] [--publish]
 
-All four take three conjugate-gradient steps a row, in float32, for the same number of epochs. They
-take turns of a few epochs, so that a busy machine slows all alike, and the median epoch is shown.
-irspack minimises the same objective as iALS. implicit has one penalty for all rows, and is given
-the nearest equivalent. Each folds the validation users in by its own code.
+All four take three conjugate-gradient steps a row, in float32. irspack minimises the same objective
+as iALS. implicit has one penalty for all rows, and is given the nearest equivalent. Each folds the
+test users in by its own code, after the same number of epochs.
+
+A peer is timed by its median epoch. recbench is timed as its user sees it: by the wall time that
+more epochs add to `recbench safer`, checkpoints and all.
 """
 
-import argparse
 import os
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from statistics import median
@@ -18,19 +21,23 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix
+from tables import parser_for, show
 from tabulate import tabulate
 
 from recbench import registry
-from recbench.benchmarks.safer import evaluate
+from recbench.benchmarks.recommending import ranked_lists
 from recbench.data.interactions.load import load_interactions
 from recbench.data.interactions.split_log import HeldOut
 from recbench.data.spec import DataSpec
-from recbench.runs.provenance import hardware
+from recbench.evaluation.metrics.ranking import recall_at
 from recbench.runtime import Runtime
+from recbench.splits.users import HeldOutUsers
 
-TURNS, EPOCHS_PER_TURN = 8, 4
-MOST_USERS = 5_000
-SECONDS_FOR_IDLE_THREADS_TO_SLEEP = 0.25
+TURNS, EPOCHS_PER_TURN = 4, 4
+EPOCHS = TURNS * EPOCHS_PER_TURN
+ADDED_SECONDS = 6
+MOST_USERS = 3_000
+SECONDS_FOR_IDLE_THREADS_TO_SLEEP = 0.1
 
 
 def timed(epoch: Any) -> Iterator[float]:
@@ -42,7 +49,7 @@ def timed(epoch: Any) -> Iterator[float]:
 
 class Ours:
     def __init__(self, name: str, matrix: csr_array, dim: int, runtime: Runtime) -> None:
-        text = f"{name}:dim={dim}:epochs={TURNS * EPOCHS_PER_TURN}"
+        text = f"{name}:dim={dim}:epochs={EPOCHS}"
         self.model = registry.create("recommender", text).resolved(matrix)
         self.model.warm_up(runtime)
         self.epochs = self.model.fit_by_epoch(matrix, 0, runtime)
@@ -104,7 +111,27 @@ class Implicit:
         return users @ self.model.item_factors.T
 
 
-def compare(matrix: csr_array, users: HeldOut, dim: int, runtime: Runtime) -> dict[str, str]:
+def command_seconds(data: str, model: str, threads: int) -> float:
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "recbench", "safer", "--quiet", "--device", "cpu"]
+        command += ["--data", data, "--models", model, "--threads", str(threads), "--out", out]
+        started = time.perf_counter()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - started
+
+
+def added_by_an_epoch(data: str, model: str, guess: float, threads: int) -> float:
+    """`guess` only decides how many epochs are added, so that the noise is small beside them."""
+    more = round(ADDED_SECONDS / guess)
+    short, long = (
+        command_seconds(data, f"{model}:epochs={EPOCHS + added}", threads) for added in (0, more)
+    )
+    return (long - short) / more
+
+
+def compare(
+    data: str, matrix: csr_array, users: HeldOut, dim: int, runtime: Runtime
+) -> dict[str, str]:
     ials = Ours("ials", matrix, dim, runtime)
     contestants: dict[str, Any] = {
         "SAFER2": Ours("safer2", matrix, dim, runtime),
@@ -119,21 +146,20 @@ def compare(matrix: csr_array, users: HeldOut, dim: int, runtime: Runtime) -> di
             time.sleep(SECONDS_FOR_IDLE_THREADS_TO_SLEEP)
             seconds[name] += contestant.turn()
     epoch = {name: median(times) for name, times in seconds.items()}
-    row = {}
+    for name in "SAFER2", "iALS":
+        model = f"{name.lower()}:dim={dim}"
+        epoch[name] = added_by_an_epoch(data, model, epoch[name], runtime.threads)
+    row = {"data": data, "dim": str(dim)}
     for name, contestant in contestants.items():
-        recall = evaluate(contestant, {}, users, [20])["recall@20"].mean()
-        row[name] = f"{1000 * epoch[name]:.1f} ({recall:.3f})"
+        lists = ranked_lists(contestant, {}, users.histories, 20)
+        recall = f"{recall_at(20, lists, users.targets).mean():.3f}".lstrip("0")
+        row[name] = f"{1000 * epoch[name]:.1f} ({recall})"
     peer = min(epoch["irspack"], epoch["implicit"])
-    return row | {
-        "SAFER2 speed-up": f"{peer / epoch['SAFER2']:.1f}x",
-        "iALS speed-up": f"{peer / epoch['iALS']:.1f}x",
-        "SAFER2 / iALS": f"{epoch['SAFER2'] / epoch['iALS']:.2f}",
-    }
+    return row | {f"{name}'s speed-up": f"{peer / epoch[name]:.1f}" for name in ("SAFER2", "iALS")}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int)
+    parser = parser_for(__doc__)
     parser.add_argument("--data", nargs="+", default=["ml-1m", "gowalla"])
     parser.add_argument("--dims", nargs="+", type=int, default=[32, 128])
     arguments = parser.parse_args()
@@ -142,20 +168,17 @@ def main() -> None:
     import implicit  # noqa: F401  (so that its thread pools exist when the limits are applied)
 
     runtime, rows = Runtime.choose("cpu", arguments.threads), []
+    # Whatever a first run compiles or caches would lengthen a short run, and flatter recbench.
+    command_seconds("demo", "safer2:epochs=1", runtime.threads)
     with runtime.applied():
         for name in arguments.data:
-            data = load_interactions(DataSpec(source=name))
-            users = data.held_out("validation").with_targets()
+            split = HeldOutUsers().split(load_interactions(DataSpec(source=name)))
+            users = split.held_out("test").with_targets()
             users = users.take(np.random.default_rng(0).permutation(len(users.users))[:MOST_USERS])
             for dim in arguments.dims:
-                row = compare(data.train("validation"), users, dim, runtime)
-                rows.append({"data": name, "dim": dim, **row})
-    print(tabulate(rows, headers="keys", tablefmt="github", disable_numparse=True))
-    print(
-        f"\nMilliseconds an epoch (validation Recall@20 after {TURNS * EPOCHS_PER_TURN} epochs). "
-        f"Speed-ups are over the faster peer. {hardware(runtime)['cpu']}, "
-        f"threads: {runtime.threads}."
-    )
+                rows.append(compare(name, split.train("test"), users, dim, runtime))
+                print(*rows[-1].values(), sep="  ", file=sys.stderr)
+    show("als", tabulate(rows, "keys", "pipe", disable_numparse=True), arguments)
 
 
 if __name__ == "__main__":

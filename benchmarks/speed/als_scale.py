@@ -1,11 +1,10 @@
 """Run `recbench safer` on simulated logs of up to ML-20M's shape, for time and peak memory.
 
-    python benchmarks/speed/als_scale.py [--threads N]
+    python benchmarks/speed/als_scale.py [--threads N] [--publish]
 
 The time includes no reading or scoring, but the memory does. It needs Linux.
 """
 
-import argparse
 import os
 import subprocess
 import sys
@@ -14,14 +13,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from tables import parser_for, show
 from tabulate import tabulate
 
-# Users, items, pairs and dim. The last is wide and sparse, where scoring is what takes memory.
+from recbench.data.interactions.load import load_interactions
+from recbench.data.spec import DataSpec
+from recbench.splits.users import HeldOutUsers
+
+# Users, items, pairs and dim. The first is wide and sparse, where scoring is what takes memory.
+# They grow, because Linux counts this script's own peak of memory into that of its next child.
 SHAPES = (
+    (50_000, 50_000, 500_000, 32),
     (34_250, 20_000, 2_500_000, 256),
     (68_500, 20_000, 5_000_000, 256),
     (137_000, 20_000, 10_000_000, 256),
-    (50_000, 50_000, 500_000, 32),
 )
 FEWEST_ITEMS = 5
 
@@ -43,34 +48,35 @@ def simulate(users: int, items: int, pairs: int) -> pd.DataFrame:
     return pd.DataFrame({"user": owners, "item": np.concatenate(histories)})
 
 
-def measure(log: Path, dim: int, threads: list[str]) -> tuple[float, float, int]:
+def measure(log: Path, dim: int, threads: int) -> tuple[float, float, int]:
     """Seconds an epoch, peak gigabytes and the pairs trained on."""
-    out, cache = log.with_name("out"), {"RECBENCH_CACHE": str(log.with_name("cache"))}
-    command = [sys.executable, "-m", "recbench", "safer", "--quiet", "--device", "cpu", *threads]
+    out, os.environ["RECBENCH_CACHE"] = log.with_name("out"), str(log.with_name("cache"))
+    command = [sys.executable, "-m", "recbench", "safer", "--quiet", "--device", "cpu"]
     command += ["--data", str(log), "--user", "user", "--item", "item", "--out", str(out)]
-    command += ["--models", f"safer2:dim={dim}:epochs=5"]
-    child = subprocess.Popen(command, env=os.environ | cache, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
+    command += ["--models", f"safer2:dim={dim}:epochs=4", "--threads", str(threads)]
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
         sys.exit("recbench failed.")
     seconds = pd.read_csv(out / "metrics.csv").set_index("metric").value["seconds_per_epoch"]
-    (split,) = log.parent.glob("cache/interactions/*/train.npz")
-    return seconds, usage.ru_maxrss * 1024 / 1e9, np.load(split)["indptr"][-1]
+    split = HeldOutUsers().split(
+        load_interactions(DataSpec(source=str(log), user="user", item="item"))
+    )
+    return seconds, usage.ru_maxrss * 1024 / 1e9, split.train("test").nnz
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads")
-    threads = parser.parse_args().threads
-    rows = []
+    arguments, rows = parser_for(__doc__).parse_args(), []
     for users, items, pairs, dim in SHAPES:
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder, "log.parquet")
             simulate(users, items, pairs).to_parquet(log)
-            seconds, peak, trained = measure(log, dim, ["--threads", threads] if threads else [])
-        rows.append((users, items, pairs, dim, seconds, 1e9 * seconds / trained, peak))
-    headers = "users", "items", "pairs", "dim", "s an epoch", "ns a training pair", "peak GB"
-    print(tabulate(rows, headers, "github", intfmt=",", floatfmt=".2f"))
+            seconds, peak, trained = measure(log, dim, arguments.threads)
+        rows.append((users, items, pairs, dim, seconds, round(1e9 * seconds / trained), peak))
+    headers = "users", "items", "pairs", "dim", "seconds an epoch", "ns a training pair", "peak GB"
+    table = tabulate(rows, headers, "pipe", intfmt=",", floatfmt=".2f")
+    _, quarter, _, whole = (row[5] for row in rows)
+    growth = f"From 2.5 to 10 million pairs, the time a pair grows {whole / quarter:.2f} times."
+    show("als-scale", f"{table}\n\n{growth}", arguments)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.sparse import random_array
+from scipy.sparse import csr_array
 
 from recbench import registry
 from recbench.benchmarks.recommending import ranked_lists
@@ -62,13 +62,44 @@ def test_safer2_reaches_the_same_optimum(real_data, text, expected, xi, objectiv
     assert found["mean_weight"] == pytest.approx(0.3, abs=1e-5)
 
 
-@pytest.mark.parametrize("text", ["safer2", "ials", "erm-mf", "cvar-mf", "ease"])
+@pytest.mark.parametrize(
+    "text", ["safer2", "ials", "erm-mf", "cvar-mf", "ease", "weighted-ease", "item-knn", "rp3beta"]
+)
 def test_scaled_defaults_are_far_ahead_of_popularity(text):
     assert validated("demo", text)[0][0] > 1.5 * validated("demo", "popularity")[0][0]
 
 
 def test_published_settings_follow_the_size_and_yield_to_the_user():
-    like_ml_1m = random_array((4034, 3480), density=0.0275, format="csr", dtype=np.float32, rng=0)
-    model = registry.create("recommender", "safer2:l2=0.5").resolved(like_ml_1m)
-    assert (model.dim, model.epochs, model.beta, model.l2) == (32, 50, 0.004, 0.5)
-    assert None not in model.model_dump().values()
+    found = defaults_for("safer2:l2=0.5", 4_034, 3_480, 386_000)
+    assert [found[name] for name in ("dim", "epochs", "beta", "l2")] == [32, 50, 0.004, 0.5]
+    assert None not in found.values()
+
+
+def defaults_for(name, users, items, pairs):
+    places = np.arange(pairs)
+    matrix = csr_array(
+        (np.ones(pairs, np.float32), (places % users, places // users)), (users, items)
+    )
+    return registry.create("recommender", name).resolved(matrix).model_dump()
+
+
+@pytest.mark.parametrize(
+    ("size", "beta", "l2", "ease_l2"),
+    [
+        ((800, 400, 23_384), 0.015, 0.016, 420),  # demo
+        ((638, 1_392, 38_146), 0.007, 0.0098, 360),  # ML-100K
+        ((403, 5_181, 31_463), 0.0028, 0.0087, 210),  # ML-latest-small
+    ],
+)
+def test_dense_data_keeps_the_defaults_that_stored_baselines_rest_on(size, beta, l2, ease_l2):
+    found = defaults_for("safer2", *size)
+    assert [found[name] for name in ("dim", "epochs", "beta", "l2")] == [32, 50, beta, l2]
+    assert defaults_for("ease", *size)["l2"] == ease_l2
+
+
+@pytest.mark.parametrize(
+    ("size", "dim"), [((1_878, 4_489, 42_135), 64), ((29_858, 40_981, 810_128), 256)]
+)
+def test_on_sparse_data_every_factor_model_gets_the_same_larger_dim(size, dim):
+    for name in "safer2", "ials", "erm-mf", "cvar-mf":
+        assert defaults_for(name, *size)["dim"] == dim
