@@ -79,7 +79,7 @@ SPARSE_FACTOR_MODELS = {
     "safer2": (0.001, 1.0),
     "ials": (0.02, 1.5),
     "erm-mf": (0.0005, 0.8),
-    "cvar-mf": (0.002, 1.0),
+    "cvar-mf": (0.0014, 1.0),
 }
 SPARSE_EPOCHS = 20
 # For other data, and for sparse data.
@@ -90,14 +90,15 @@ NEIGHBOUR_MODELS = {
 NEIGHBOURS = 500
 
 
-def defaults(model: str, matrix: csr_array) -> dict[str, Any]:
+def defaults(model: str, matrix: csr_array, dim: int | None = None) -> dict[str, Any]:
+    """`dim` is the user's own, if they gave one."""
     size = Size(matrix.shape[0], matrix.shape[1], matrix.nnz)
     if model in NEIGHBOUR_MODELS:
         return {"neighbours": NEIGHBOURS, **NEIGHBOUR_MODELS[model][size.is_sparse]}
     if model == "weighted-ease":
         return _from_published("ease", size) | {"power": 0.5}
     if size.is_sparse and model in SPARSE_FACTOR_MODELS:
-        return _for_sparse(model, size)
+        return _for_sparse(model, size, dim)
     return _from_published(model, size)
 
 
@@ -112,13 +113,15 @@ def _from_published(model: str, size: Size) -> dict[str, Any]:
     return dict(settings) if model == "ease" else {"dim": dim, "epochs": EPOCHS, **settings}
 
 
-def _for_sparse(model: str, size: Size) -> dict[str, Any]:
+def _for_sparse(model: str, size: Size, given_dim: int | None) -> dict[str, Any]:
     """Sparse data holds many small communities, and each needs coordinates of its own."""
     source, (beta, factor) = PUBLISHED["ml-1m"], SPARSE_FACTOR_MODELS[model]
     settings = source.models[model]
-    l2 = factor * _scaled_l2(model, settings, source.size, size, beta)
     wanted = 1.5 * math.sqrt(min(size.users, size.items))
     dim = min(max(2 ** round(math.log2(wanted)), 32), 256)
+    if given_dim and given_dim < dim:
+        beta = _rounded(beta * math.sqrt(given_dim / dim))  # fewer coordinates bear less pull to 0
+    l2 = factor * _scaled_l2(model, settings, source.size, size, beta)
     return {"dim": dim, "epochs": SPARSE_EPOCHS, **settings, "beta": beta, "l2": _rounded(l2)}
 
 

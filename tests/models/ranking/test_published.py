@@ -103,3 +103,10 @@ def test_dense_data_keeps_the_defaults_that_stored_baselines_rest_on(size, beta,
 def test_on_sparse_data_every_factor_model_gets_the_same_larger_dim(size, dim):
     for name in "safer2", "ials", "erm-mf", "cvar-mf":
         assert defaults_for(name, *size)["dim"] == dim
+
+
+def test_a_smaller_dim_on_sparse_data_gets_a_smaller_beta():
+    betas = [
+        defaults_for(f"safer2:dim={dim}", 30_000, 40_000, 99_999)["beta"] for dim in (64, 256, 512)
+    ]
+    assert betas == [0.0005, 0.001, 0.001]
