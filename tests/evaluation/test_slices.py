@@ -25,11 +25,18 @@ def small_log(seed=0):
     return trials.Log(seed, 32_000, click_odds=0.08)
 
 
-@pytest.mark.parametrize("case", trials.CASES.values(), ids=lambda case: case.__name__)
+# A small log has too few users for this one, so the test after this plants a larger error.
+CASES = [c for c in trials.CASES.values() if c is not trials.planted_pair_is_first_among_users]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
 def test_errors_are_found_once_and_only_where_they_are(case):
-    # With few users, a pair of values is hard to tell from the habits of its heaviest users.
-    log = trials.Log(0) if case is trials.planted_pair_is_first_among_users else small_log()
-    assert case(log) == ("finding" not in case.__name__)
+    assert case(small_log()) == ("finding" not in case.__name__)
+
+
+def test_a_pair_is_found_among_users_who_click_in_their_own_ways():
+    found = small_log().with_users().scale(0.3, site=0, slot=0).slices()
+    assert trials.names(found) == ["site=0 & slot=0"]
 
 
 def test_a_slice_is_told_apart_from_an_overall_error():
