@@ -63,6 +63,6 @@ def report(trials):
             shown = {m.title: np.mean(hits) for m, hits in covered.items() if len(hits) == trials}
             rates = "; ".join(f"{title} {rate:.1%}" for title, rate in shown.items())
             yield (
-                f"{kind}, {size:,} users. Coverage: {rates}. The forecast's lead in ρ: false alarms "
-                f"{np.mean(alarms):.1%}, power {np.mean(found):.1%}."
+                f"{kind}, {size:,} users. Coverage: {rates}. The forecast's lead in ρ: false "
+                f"alarms {np.mean(alarms):.1%}, power {np.mean(found):.1%}."
             )
