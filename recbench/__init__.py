@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from pandas import DataFrame
 
+    from recbench.api.compare import compare
     from recbench.api.owner import drift, slices
     from recbench.api.wrapping import Wrapped, wrap
     from recbench.errors import RecbenchError
@@ -37,6 +38,7 @@ _HOMES = {
     "options": ("Span",),
     "plugins": ("register",),
     "models.ranking.base": ("Recommender",),
+    "api.compare": ("compare",),
     "api.owner": ("drift", "slices"),
     "serving.loading": ("load",),
     "runtime": ("Runtime",),
@@ -55,6 +57,7 @@ __all__ = [
     "Wrapped",
     "__version__",
     "active",
+    "compare",
     "drift",
     "load",
     "ood",

@@ -28,7 +28,7 @@ def slices(data: Data, **options: Any) -> pd.DataFrame:
     `data` is a DataFrame, a file or a run's folder. The verdict is in the result's `attrs`.
     """
     own, asking = split_options("slices", slicing.SliceOptions, options)
-    source = _source(data, "data")
+    source = as_source(data, "data")
     return ask("slices", [source], asking, lambda: slicing.slices(source, own, asking))
 
 
@@ -38,7 +38,7 @@ def drift(reference: Data, new: Data, **options: Any) -> pd.DataFrame:
     `reference` is a DataFrame, a file or a saved model. The verdict is in the result's `attrs`.
     """
     own, asking = split_options("drift", drifting.DriftOptions, options)
-    sources = _source(reference, "reference"), _source(new, "new")
+    sources = as_source(reference, "reference"), as_source(new, "new")
     return ask("drift", sources, asking, lambda: drifting.drift(*sources, own, asking))
 
 
@@ -62,7 +62,7 @@ def ask(name: str, sources: Any, asking: Asking, find: Callable[[], Findings]) -
         return answer(name, sources, asking, find).frame()
 
 
-def _source(data: Data, name: str) -> TextTable | Path:
+def as_source(data: Data, name: str) -> TextTable | Path:
     if isinstance(data, str | PathLike):
         return Path(data).expanduser()
     table = FrameTable(data)

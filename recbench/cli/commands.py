@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from recbench.cli import (
+    compare,
     data,
     drift,
     fit,
@@ -19,6 +20,7 @@ from recbench.cli import (
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "judge": judge.judge,
+    "compare": compare.compare,
     "slices": slices.slices,
     "drift": drift.drift,
     "fit": fit.fit,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from recbench import progress
+from recbench.benchmarks.judge.groups import short_name
 from recbench.data.formats.files import open_table
 from recbench.data.formats.text_table import TextTable
 from recbench.options import Options
@@ -55,6 +56,5 @@ def answer(
 
 def data_name(source: Source) -> str:
     """A file's name without its endings, fit to be part of a folder's name."""
-    path = source.resolve() if isinstance(source, Path) else source.path
-    name = path.name if path.is_dir() else path.name.partition(".")[0] or path.name
+    name = short_name(source if isinstance(source, Path) else source.path)
     return re.sub(r"[^\w.-]+", "-", name)[:100]

@@ -21,6 +21,9 @@ COMMANDS = [
     "tune --data demo --models ease",
     "report stored",
     f"judge {SCORES} --probability old",
+    f"compare {SCORES} --baseline old --candidate new",
+    f"slices {SCORES} --probability old",
+    "drift scores.csv scores.csv",
 ]
 
 

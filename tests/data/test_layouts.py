@@ -138,10 +138,11 @@ def test_a_model_is_fitted_and_used_alike_in_every_layout(results, commands):
     ("command", "result"),
     [
         ("judge {log} --label y --probability p --uncertainty q", "metrics.csv"),
+        ("compare {log} --label y --baseline p --candidate q --user user", "comparison.csv"),
         ("slices {log} --label y --probability p --over day,item", "slices.csv"),
         ("drift {log} {log} --numeric p,q", "drift.csv"),
     ],
-    ids=["judge", "slices", "drift"],
+    ids=["judge", "compare", "slices", "drift"],
 )
 def test_a_file_and_a_folder_get_the_same_verdict(results, command, result):
     layouts = ["headerless", "json_lines partitions"]

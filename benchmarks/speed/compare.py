@@ -1,0 +1,76 @@
+"""The whole `compare` command, in calls of scikit-learn's roc_auc_score on the same rows.
+
+python benchmarks/speed/compare.py --rows 10000000 --users 500000
+"""
+
+import argparse
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+FLAGS = "--label click --baseline live --candidate new --user user --quiet"
+FORMATS = ("parquet", "csv")
+
+
+def write_and_time_peer(folder: Path, rows: int, users: int) -> tuple[float, float]:
+    """The least wall and CPU seconds of three calls."""
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.csv
+    import pyarrow.parquet
+    from scipy.special import expit
+    from sklearn.metrics import roc_auc_score
+
+    rng = np.random.default_rng(0)
+    user = rng.integers(users, size=rows)
+    odds = rng.normal(-3.5, 0.5, users)[user] + rng.normal(0, 0.8, rows)
+    log = {"user": user, "click": (rng.random(rows) < expit(odds)).astype(np.int8)}
+    log |= {
+        name: expit(odds + rng.normal(0, sd, rows)) for name, sd in (("live", 0.5), ("new", 0.4))
+    }
+    pyarrow.parquet.write_table(pa.table(log), folder / "log.parquet")
+    pyarrow.csv.write_csv(pa.table(log), folder / "log.csv")
+    calls = []
+    for _ in range(3):
+        wall, cpu = time.perf_counter(), time.process_time()
+        roc_auc_score(log["click"], log["live"])
+        calls.append((time.perf_counter() - wall, time.process_time() - cpu))
+    return min(wall for wall, _ in calls), min(cpu for _, cpu in calls)
+
+
+def time_command(folder: Path, file: str) -> tuple[float, float, float]:
+    """Wall seconds, CPU seconds and peak GB, from start-up to the written page."""
+    started, words = time.perf_counter(), ["-m", "recbench", "compare", file, *FLAGS.split()]
+    process = subprocess.Popen([sys.executable, *words], cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit("recbench compare failed.")
+    cpu = usage.ru_utime + usage.ru_stime
+    return time.perf_counter() - started, cpu, usage.ru_maxrss * 1024 / 1e9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--users", type=int, default=500_000)
+    asked = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        # In a process of its own, or its memory would count towards the command's peak.
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            peer = pool.apply(write_and_time_peer, (Path(scratch), asked.rows, asked.users))
+        print(f"{asked.rows:,} rows, {asked.users:,} users")
+        print(f"roc_auc_score: {peer[0]:.2f} s, {peer[1]:.2f} s of CPU")
+        for ending in FORMATS:
+            wall, cpu, peak = time_command(Path(scratch), f"log.{ending}")
+            print(
+                f"compare, {ending}: {wall:.1f} s ({wall / peer[0]:.1f} calls), "
+                f"{cpu:.1f} s of CPU ({cpu / peer[1]:.1f} calls), {peak:.2f} GB"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Paired differences between systems, and their verdicts."""

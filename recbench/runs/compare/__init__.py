@@ -1,0 +1,1 @@
+"""`recbench compare`: one module for each kind of input."""
