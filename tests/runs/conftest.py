@@ -36,10 +36,10 @@ backbone = "deepfm:hidden=8:dim=4:epochs=1:batch=64:precision=fp32"
 methods = ["ddu", "pru", "margin"]
 """
 
-# A recommender that logs each fit, and on request ends its process or waits to be killed.
+# A recommender that logs each fit, and on request ends its process, finds the disk full or waits.
 # Its file also turns off the figures, which these tests never look at.
 PROBE = """
-import os, pathlib, signal, time
+import errno, os, pathlib, signal, time
 import numpy as np
 import recbench
 from recbench.models.ranking.base import Recommender
@@ -55,6 +55,8 @@ class Probe(Recommender):
         if (notes / f"die-{seed}").exists():
             (notes / f"die-{seed}").unlink()
             os.kill(os.getpid(), signal.SIGKILL)
+        if (notes / "full").exists():
+            raise OSError(errno.ENOSPC, "No space left on device")
         while (notes / f"wait-{seed}").exists():
             time.sleep(0.05)
         return {"scores": np.random.default_rng(seed).random(matrix.shape[1], np.float32)}

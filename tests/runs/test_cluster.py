@@ -79,6 +79,8 @@ def test_a_cluster_of_ones_own_from_start_to_end(lab, cli, cold_cache, serial_me
         (lab.folder / "fits").unlink(missing_ok=True)
         return cli("run", lab.suite, "--scheduler", address, "--out", out, *flags)
 
+    monkeypatch.setattr(seats, "PIECE_BYTES", 2**16)
+
     # No disk is shared, the workers come late, and one of them dies.
     (lab.folder / "die-0").touch()
     for name, count in (("one", 1), ("two", 2)):
@@ -114,6 +116,10 @@ def test_a_cluster_of_ones_own_from_start_to_end(lab, cli, cold_cache, serial_me
     with monkeypatch.context() as patch:
         patch.setattr(seats, "VERSION", "99")
         assert "Install recbench 99 for the worker" in run("newer").err
+
+    (lab.folder / "full").touch()
+    assert "The disk is full" in run("no-room", "--threads", allowed_cores()).err
+    (lab.folder / "full").unlink()
 
     (lab.folder / "wait-0").touch()
     with ThreadPoolExecutor() as pool:
@@ -154,6 +160,8 @@ def test_a_cell_uses_the_networks_that_another_worker_trained(
             record = worker.cell(order, *map(fits.get, keys)).record
         assert not record.error and record.notes[-1].startswith("Run on a worker's")
     assert len(fits) == networks
+    order.job = vars(job)
+    assert worker.cell(order, worker.Deadly("it ended 3")).record.error == "it ended 3"
 
 
 def test_an_unreachable_scheduler_is_explained(lab, cli, monkeypatch):

@@ -3,18 +3,16 @@
 from asyncio import run_coroutine_threadsafe
 from collections.abc import Iterable, Sequence
 from concurrent import futures
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from distributed import Client, Future, KilledWorker
 
-from recbench.runs.cells import Result
 from recbench.runs.cluster import worker
 from recbench.runs.cluster.seats import Seats
 from recbench.runs.execute import Results
 from recbench.runs.plan import Job
-from recbench.store.records import Record
 
 POLL_SECONDS = 0.25
 
@@ -23,6 +21,7 @@ class Graph:
     def __init__(self, client: Client, jobs: Sequence[Job], plugins: Sequence[Path]) -> None:
         self.client, self.jobs, self.run = client, jobs, uuid4().hex
         self.plugins = [(path.name, path.read_bytes()) for path in plugins]
+        # Worked out now, since it can take a while, and must not run beside a timing.
         self.fits = [[fit[1] for fit in j.benchmark.fits(j.cell, j.data, j.runtime)] for j in jobs]
         self.pending: dict[futures.Future, tuple[int, Future]] = {}
         self.given_up: set[object] = set()
@@ -36,33 +35,30 @@ class Graph:
             to_submit = []
             for answer in futures.wait(self.pending, POLL_SECONDS, futures.FIRST_COMPLETED).done:
                 number, task = self.pending.pop(answer)
-                job = self.jobs[number]
                 try:
-                    yield job, answer.result()
-                except worker.Fatal as error:
-                    yield job, Result(Record(key=job.key, **asdict(job.cell), error=str(error)))
+                    yield self.jobs[number], answer.result()
                 except KilledWorker as error:
                     # Dask gives up on all that queued behind a deadly task: ask again by new keys.
                     self.given_up |= {error.task, task.key}
                     to_submit.append(number)
-                task.release()
+                task.release()  # which ends its worker's rest
 
     def _submit(self, numbers: Iterable[int]) -> None:
         fits: dict[str, Future] = {}
         for number in numbers:
             order = worker.Order.of(self.run, self.jobs[number], self.plugins)
             for key in self.fits[number]:
-                fits[key] = self._task(f"fit-{key}", number, worker.sealed(worker.fit, order, key))
+                fits[key] = self._task("fit", key, number, worker.sealed(worker.fit, order, key))
             needs = [fits[key] for key in self.fits[number]]
-            task = self._task(f"cell-{number}", number, worker.sealed(worker.cell, order), *needs)
+            task = self._task("cell", number, number, worker.sealed(worker.cell, order), *needs)
             # Each is fetched apart, since one that died with its worker must not hold up the rest.
             fetch = self.client.gather(task, asynchronous=True)
             answer = run_coroutine_threadsafe(fetch, self.client.loop.asyncio_loop)
             self.pending[answer] = number, task
 
-    def _task(self, name: str, number: int, *call: object) -> Future:
+    def _task(self, kind: str, name: object, number: int, *call: Any) -> Future:
         """Dask runs a key once, however often it is submitted. Earlier jobs go first."""
-        key = name.replace("-", f"-{self.run}-")
+        key = f"{kind}-{self.run}-{name}"
         while key in self.given_up:
             key += "+"
         return self.client.submit(*call, key=key, priority=-number, resources={self.run: 1})

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 from distributed import Worker, get_client, get_worker
 
 from recbench.benchmarks.base import Data
-from recbench.errors import RecbenchError
 from recbench.machine import usable_cores
 from recbench.plugins import load_files
 from recbench.runs.cells import Result, run_job
@@ -24,6 +23,7 @@ from recbench.runs.provenance import hardware
 from recbench.runtime import Runtime
 from recbench.store import cache
 from recbench.store.files import digest
+from recbench.store.records import Record
 from recbench.version import VERSION
 
 DEATHS_ALLOWED = 3
@@ -34,7 +34,7 @@ Fitted = tuple[tuple[str, str], dict[str, bytes], str]
 """A model's place in the cache, its files, and the processor that trained it."""
 
 
-class Fatal(RecbenchError):
+class Deadly(Exception):
     """A task has ended too many workers to be tried again."""
 
 
@@ -54,6 +54,7 @@ class Order(NamedTuple):
     job: dict[str, Any]
     data_type: type
     data_place: tuple[str, ...]
+    """The data's kind and key in the cache."""
     plugins: list[tuple[str, bytes]]
     client_processor: str
 
@@ -97,26 +98,36 @@ def keep(transfer: str, place: tuple[str, str], worker: Worker) -> bool:
     return False
 
 
-def fit(order: Order, key: str) -> Fitted | None:
-    """None if training failed. The cells that need the model will then meet the error too."""
-    with _turn(order) as job, suppress(Exception), job.runtime.applied():
-        fits = job.benchmark.fits(job.cell, job.data, job.runtime)
-        kind, _, train = next(fit for fit in fits if fit[1] == key)
-        files = {path.name: path.read_bytes() for path in cache.entry(kind, key, train).iterdir()}
-        del files[cache.MANIFEST]
-        return (kind, key), files, _processor(job.runtime)
+def fit(order: Order, key: str) -> Fitted | Deadly | None:
+    """None if training raised an error, which the cells that need the model will meet too."""
+    try:
+        with _turn(order) as job, suppress(Exception), job.runtime.applied():
+            fits = job.benchmark.fits(job.cell, job.data, job.runtime)
+            kind, _, train = next(fit for fit in fits if fit[1] == key)
+            paths = cache.entry(kind, key, train).iterdir()
+            files = {path.name: path.read_bytes() for path in paths if path.name != cache.MANIFEST}
+            return (kind, key), files, _processor(job.runtime)
+    except Deadly as error:
+        return error
     return None
 
 
-def cell(order: Order, *fits: Fitted | None) -> Result:
+def cell(order: Order, *fits: Fitted | Deadly | None) -> Result:
     """Predict and evaluate in one task, or a prediction would wait behind the next training."""
-    with _turn(order) as job:
-        for place, files, _ in filter(None, fits):
-            _cached(place, files)
-        result = run_job(job)
-    here = _processor(Runtime() if result.record.error else job.runtime)
-    others = {here, *(fitted[2] for fitted in fits if fitted)} - {order.client_processor}
-    result.record.notes += [f"Run on a worker's {processor}." for processor in sorted(others)]
+    processors = set()
+    try:
+        with _turn(order) as job:
+            for fitted in filter(None, fits):
+                if isinstance(fitted, Deadly):
+                    raise fitted
+                _cached(*fitted[:2])
+                processors.add(fitted[2])
+            result = run_job(job)
+    except Deadly as error:
+        return Result(Record(key=order.job["key"], **vars(order.job["cell"]), error=str(error)))
+    processors.add(_processor(Runtime() if result.record.error else job.runtime))
+    others = sorted(processors - {order.client_processor})
+    result.record.notes += [f"Run on a worker's {processor}." for processor in others]
     return result
 
 
@@ -130,7 +141,10 @@ def _turn(order: Order) -> Iterator[Job]:
     with _ONE_TASK_AT_A_TIME, _counting_deaths(str(worker.get_current_task()).rstrip("+")):
         load_files(_plugin(*plugin) for plugin in order.plugins)
         data = _open(order.data_type, cache.root().joinpath(*order.data_place))
-        yield Job(**order.job | {"data": data})
+        job = Job(**order.job | {"data": data})
+        # This stops the run if the worker lacks a package that the components need.
+        job.benchmark.checked(job.benchmark.name, job.benchmark.model_dump())
+        yield job
 
 
 @contextmanager
@@ -138,10 +152,12 @@ def _counting_deaths(task: str) -> Iterator[None]:
     """Dask's own count blames a death on every task that was queued at the worker."""
     client, name = get_client(), ["recbench-deaths", task]
     if (deaths := client.get_metadata(name, 0)) >= DEATHS_ALLOWED:
-        raise Fatal(f"it ended {deaths} workers, perhaps for lack of memory. Use fewer.")
+        raise Deadly(f"it ended {deaths} workers, perhaps for lack of memory. Use fewer.")
     client.set_metadata(name, deaths + 1)
-    yield
-    client.set_metadata(name, deaths)
+    try:
+        yield
+    finally:
+        client.set_metadata(name, deaths)
 
 
 def _cached(place: tuple[str, str], files: dict[str, bytes]) -> Path:
