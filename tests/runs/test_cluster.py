@@ -120,6 +120,7 @@ def test_a_cluster_of_ones_own_from_start_to_end(lab, cli, cold_cache, serial_me
     (lab.folder / "full").touch()
     assert "The disk is full" in run("no-room", "--threads", allowed_cores()).err
     (lab.folder / "full").unlink()
+    (lab.folder / "fits").unlink()
 
     (lab.folder / "wait-0").touch()
     with ThreadPoolExecutor() as pool:
@@ -127,7 +128,7 @@ def test_a_cluster_of_ones_own_from_start_to_end(lab, cli, cold_cache, serial_me
             lambda _: scheduler.kill()
         )
         finished = run("orphaned")
-    assert (finished.status, "The scheduler has gone" in finished.err) == (2, True)
+    assert finished.status == 2 and "The scheduler has gone" in finished.err
 
 
 @pytest.mark.parametrize(

@@ -96,8 +96,8 @@ def test_two_runs_share_a_cold_cache_whose_damage_is_then_mended(
     for path in cold_cache.glob("*/*/*"):
         if path.name != "manifest.json":
             path.write_bytes(bytes(path.stat().st_size))
-    finished = cli("run", lab.suite, "--out", "c")
-    assert finished.status == 0 and "Rebuilding the damaged" in finished.err
+    assert lab.run(out="c").wait() == 0, lab.lines("log")
+    assert any("Rebuilding the damaged" in line for line in lab.lines("log"))
     assert lab.metrics("c") == serial_metrics
 
 
