@@ -37,7 +37,10 @@ def on_terminal(board):
 
 @pytest.fixture(scope="module")
 def two_tables(make):
-    return leaderboard(make.safer({"safer2": 0.5, "ials": 0.2, "popularity": 0.1}))
+    board = leaderboard(make.safer({"safer2": 0.5, "ials": 0.2, "popularity": 0.1}))
+    for table in board.tables:
+        table.notes += ["True of both.", f"True of {table.title}."]
+    return board
 
 
 @pytest.mark.parametrize("render", [on_terminal, lambda board: markdown.render([board])])
@@ -47,7 +50,7 @@ def test_the_verdict_comes_first_and_a_shared_key_once(two_tables, render):
     assert two_tables.title in title
     assert opening.startswith("Top 20") and first.verdict in opening
     assert set(first.key) & set(second.key) and set(first.key) - set(second.key)
-    assert all(text.count(line) == 1 for line in first.key + second.key)
+    assert all(text.count(line) == 1 for line in first.key + second.key + first.notes)
     own = next(line for line in first.key if line not in second.key)
     assert text.index(own) < text.index(second.verdict)
 

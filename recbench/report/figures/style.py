@@ -39,7 +39,7 @@ SPARE_COLOURS = ("#44AA99", "#AA4499", "#117733", "#CC6677", "#661100")
 DOTS, DASHES, DASH_DOT, LONG_DASHES = (1, 1.5), (4, 2), (5, 1.5, 1, 1.5), (9, 2)
 CONTROL_DASHES = {
     **{"random": DOTS, "entropy": DASH_DOT, "margin": DASHES, "count": LONG_DASHES},
-    **{"popularity": DOTS, "ease": DASHES},
+    **{"popularity": DOTS, "ease": DASHES, "item-knn": DASH_DOT, "rp3beta": LONG_DASHES},
 }
 VARIANT_MARKERS = ("", "o", "s", "^", "D", "v", "x")
 WIDTH, DPI, LONGEST_LABEL = 8.0, 140, 36

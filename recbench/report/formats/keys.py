@@ -13,13 +13,20 @@ LEGENDS = ("Bold ", "Brackets ", "± ", f"{STAR} The best")
 
 class Keys(NamedTuple):
     shared: list[str]
+    shared_notes: list[str]
+    """Those of every main table, where there are several."""
 
     @classmethod
     def of(cls, tables: Sequence[Table]) -> "Keys":
         lines = list(dict.fromkeys(line for table in tables for line in table.key))
         alike = [[line for line in lines if line.startswith(opening)] for opening in LEGENDS]
         is_common = {line: all(line in table.key for table in tables) for line in lines}
-        return cls([line for line in lines if is_common[line] or [line] in alike])
+        main = [table.notes for table in tables if table.main]
+        notes = [note for note in main[0] if all(note in own for own in main)] if main[1:] else []
+        return cls([line for line in lines if is_common[line] or [line] in alike], notes)
+
+    def notes(self, table: Table) -> list[str]:
+        return [note for note in table.notes if note not in self.shared_notes]
 
     def own(self, table: Table) -> list[str]:
         return [line for line in table.key if line not in self.shared]

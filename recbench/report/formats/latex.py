@@ -23,6 +23,7 @@ SPECIAL = (
     | {'"': r"\texttt{\char34}", "`": r"\`{}"}  # babel and ligatures would change them
     | {"“": "{``}", "”": "{''}", "\u2018": "{`}", "\u2019": "{'}", "–": "{--}", "—": "{---}"}
     | {"±": r"$\pm$", "†": r"$\dagger$", "α": r"$\alpha$", "≤": r"$\le$", "≥": r"$\ge$"}
+    | {"\N{GREEK SMALL LETTER RHO}": r"$\rho$", "λ": r"$\lambda$", "Δ": r"$\Delta$"}
     | {"ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "æ": r"\ae{}", "ł": r"\l{}", "Ł": r"\L{}"}
 )
 ACCENTS = {

@@ -35,9 +35,10 @@ def _blocks(board: Leaderboard, main_only: bool) -> Iterator[str]:
         else:
             yield from [heading, escape(table.verdict)]
         yield _table(table)
-        yield _bullets(table.notes + (keys.own(table) if tables[1:] else table.key))
+        yield _bullets(keys.notes(table) + (keys.own(table) if tables[1:] else table.key))
     columns = meanings([table for table in tables if not table.main])
-    if tables[1:] and (lines := keys.shared + [f"{c}: {text}" for c, text in columns.items()]):
+    lines = keys.shared_notes + keys.shared + [f"{c}: {text}" for c, text in columns.items()]
+    if tables[1:] and lines:
         yield from ["## How to read the tables", _bullets(lines)]
     yield from ["## How it was measured", _bullets(board.footer)]
 

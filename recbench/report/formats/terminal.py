@@ -34,9 +34,10 @@ def show(board: Leaderboard, console: Console) -> None:
             if title and (at or (table is tables[0] and not scope(board))):
                 console.print(Text(title + ", continued" * bool(at), "cyan"))
             console.print(part)
-        _bullets(console, table.notes, "yellow")
+        _bullets(console, keys.notes(table), "yellow")
         _bullets(console, keys.own(table), "dim")
     console.print()
+    _bullets(console, keys.shared_notes, "yellow")
     _bullets(console, keys.shared + board.footer, "dim")
     console.print()
 
