@@ -28,7 +28,7 @@ CROSS_FITTED = (
 
 
 @dataclass
-class Trial:
+class ListMaker:
     model: Recommender
     split: Interactions
     part: Split

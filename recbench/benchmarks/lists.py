@@ -15,6 +15,7 @@ from recbench import registry
 from recbench.benchmarks.base import Evaluation
 from recbench.benchmarks.tail_groups import tail_plot
 from recbench.data.formats.cells import factorize
+from recbench.data.formats.ids import plain_ids
 from recbench.errors import unknown
 from recbench.evaluation.metrics import forecast, worst_served
 from recbench.evaluation.metrics.base import Metric, metrics_for
@@ -105,7 +106,9 @@ def evaluate_lists(
     biases = [PopularityBias.at(k=k) for k in ks if PopularityBias.asked_as in extras]
     shown |= {b.column: turns.mean(b.per_user(lists, audience.popularity)) for b in biases}
     shown |= audience.traits
-    hidden = _halved(by_column, hits, turns, _lots(users, item_ids, owners[hits.rows], targets))
+    user_names, item_names = plain_ids(users), plain_ids(item_ids)
+    lots = _lots(user_names, item_names, owners[hits.rows], targets)
+    hidden = _halved(by_column, hits, turns, lots)
     # lexsort takes its last key first.
     standing = np.lexsort(
         [shown[name] for name in ("ndcg@all", f"recall@{ks[0]}") if name in shown]
@@ -121,7 +124,7 @@ def evaluate_lists(
     measures = [metric.measure(scored) for metric in metrics if metric.applies_to(scored)]
     measures += _coverages(lists, len(audience.popularity), ks, extras)
     plot = tail_plot(scored, audience.traits, ks[0], headline_alpha(alphas))
-    truth = targets_digest(users.take(owners), item_ids, targets)
+    truth = targets_digest(user_names.take(owners), item_names, targets)
     rows, sizes = pa.table({"user": users, **shown}), {"users": len(users)}
     return Evaluation(rows, measures, truth, scored.sample, sizes, plot | _forecast_plot(scored))
 

@@ -58,10 +58,12 @@ class Safer(Benchmark[InteractionLog]):
     """Evaluate every user once, by N fits."""
     metrics: Extras = option((), "[NAME...]")
     """Add precision, hit, mrr, map, coverage or popularity; alone, all of them."""
+    attributes: tuple[str, ...] = option((), "COL...")
+    """Columns of your own file that describe the user, to say who the worst-served are."""
     convergence: bool = False
     """Draw quality against training time even where that takes a second fit."""
 
-    @field_validator("models", "alpha", "k")
+    @field_validator("models", "alpha", "k", "attributes")
     @classmethod
     def _once_each(cls, values: tuple | None) -> tuple | None:
         return values and tuple(dict.fromkeys(values))
@@ -99,7 +101,7 @@ class Safer(Benchmark[InteractionLog]):
         if spec.time and self.protocol == "users":
             progress.warn("--time is not used: add --protocol time or --protocol last.")
             spec = spec.model_copy(update={"time": None})
-        return load_interactions(spec)
+        return load_interactions(spec, self.attributes)
 
     def plan(self, data: InteractionLog, seeds: int, runtime: Runtime) -> Plan:
         split = _split(data.folder, self.splitter)
@@ -137,17 +139,17 @@ class Safer(Benchmark[InteractionLog]):
         return model, self.split, self.convergence and cell.seed == 0
 
     def evaluation_identity(self, data: InteractionLog) -> Any:
-        return self.alpha, self.k, self.metrics
+        return self.alpha, self.k, self.metrics, self.attributes
 
     def can_evaluate(self, record: Record) -> bool:
         return max(self.k) <= record.depth
 
     def predict(self, cell: Cell, data: InteractionLog, runtime: Runtime) -> Outcome:
-        from recbench.benchmarks.list_making import Trial
+        from recbench.benchmarks.list_making import ListMaker
 
         model = registry.create("recommender", cell.model)
-        trial = Trial(model, _split(data.folder, self.splitter), self.split, cell.seed, runtime)
-        return trial.outcome(self._depth, self.k[0], self.convergence)
+        maker = ListMaker(model, _split(data.folder, self.splitter), self.split, cell.seed, runtime)
+        return maker.outcome(self._depth, self.k[0], self.convergence)
 
     def evaluate(self, cell: Cell, predictions: Predictions, data: InteractionLog) -> Evaluation:
         split = _split(data.folder, self.splitter)

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array, vstack
 
 from recbench import progress, registry
 from recbench.data.formats.ids import IdIndex
-from recbench.data.interactions.load import load_interactions
+from recbench.data.interactions.load import encoded
 from recbench.data.interactions.logs import find_log
 from recbench.data.interactions.matrices import binary_matrix, column_sizes
 from recbench.data.spec import DataSpec
@@ -46,8 +46,8 @@ class RankingModel:
     def fit(
         cls, spec: DataSpec, label: str, seed: int, runtime: Runtime, forecast: bool = False
     ) -> "RankingModel":
-        recommender, info = registry.create("recommender", label), find_log(spec).info
-        log = load_interactions(spec)
+        recommender, source = registry.create("recommender", label), find_log(spec)
+        log = encoded(source)
         matrix = log.matrix()
         order = np.argsort(-column_sizes(matrix), kind="stable")
         matrix = matrix[:, order].sorted_indices()
@@ -64,7 +64,7 @@ class RankingModel:
             task="recommend",
             parts={"recommender": Part.of("recommender", label, recommender)},
             seed=seed,
-            data=info.model_copy(update={"counts": counts, "notes": notes}),
+            data=source.info.model_copy(update={"counts": counts, "notes": notes}),
             reading=spec.model_dump(
                 include={"user", "item", "rating", "min_rating"}, exclude_none=True
             ),

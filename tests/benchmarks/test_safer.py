@@ -143,6 +143,15 @@ def test_no_model_gains_from_items_that_are_popular_only_after_the_cut(cli, tmp_
     assert pd.read_parquet("rush/rows").groupby("model")["recall@3"].mean().max() < 0.05
 
 
+def test_a_minority_of_ones_own_file_is_found_in_the_tail(cli, tmp_path):
+    rows = [(u, i + 10 * (u < 40), "far" if u < 40 else "near") for u in range(200) for i in range(10)]
+    pd.DataFrame(rows, columns=["u", "i", "land"]).to_csv("log.csv", index=False)
+    own = "--data", "log.csv", "--user", "u", "--item", "i", "--attributes", "land", "--out", "out"
+    assert cli("safer", *own, "--models", "popularity", "--folds", 2, "--k", 2).status == 0
+    assert "land=far (66% against 20%)" in Path("out/leaderboard.md").read_text("utf-8")
+    assert "is for your own file" in cli(*DEMO, "--attributes", "age").err
+
+
 def test_the_last_item_protocol_and_a_time_that_is_not_used(cli, tmp_path):
     done = cli(*DEMO, "--models", "popularity", "--protocol", "last", "--out", "out")
     assert "Evaluated: 1,200 test users" in done.out and "retested" not in done.out

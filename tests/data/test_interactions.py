@@ -73,6 +73,12 @@ def test_repeats_count_once_and_are_reported(tmp_path):
     assert repeated.notes[1] == "Users dropped for having fewer than 5 items: 1."
 
 
+def test_ids_written_as_floats_are_split_like_whole_numbers(tmp_path):
+    rows = [(int(user[1:]), int(item)) for user, item in some_rows()]
+    whole, floats = own(tmp_path / "a.csv", rows), own(tmp_path / "b.csv", np.array(rows, float))
+    assert (whole.held_out("test").targets != floats.held_out("test").targets).nnz == 0
+
+
 def test_items_are_filtered_before_users(tmp_path):
     rows = [*some_rows(), *[("lone", item) for item in ("a", "b", "c", "01", "02")]]
     own(tmp_path / "log.csv", rows)

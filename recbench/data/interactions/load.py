@@ -6,6 +6,7 @@ from typing import NamedTuple
 from recbench import progress
 from recbench.data.interactions.log import InteractionLog, write_log
 from recbench.data.interactions.logs import find_log
+from recbench.data.interactions.source import LogSource
 from recbench.data.spec import DataSpec
 from recbench.store import cache
 from recbench.store.files import digest
@@ -24,8 +25,11 @@ def authors_minimum(info: DataInfo) -> Minimum:
     return Minimum(200, 20) if info.name == "msd" else Minimum(1, 5)
 
 
-def load_interactions(spec: DataSpec) -> InteractionLog:
-    source = find_log(spec)
+def load_interactions(spec: DataSpec, attributes: tuple[str, ...] = ()) -> InteractionLog:
+    return encoded(find_log(spec, attributes))
+
+
+def encoded(source: LogSource) -> InteractionLog:
     # Stored runs are matched by a fingerprint that includes the filter.
     fingerprint = digest(source.info.fingerprint, authors_minimum(source.info))
     source = source._replace(info=source.info.model_copy(update={"fingerprint": fingerprint}))

@@ -5,7 +5,9 @@ import shlex
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recbench import progress
 from recbench.data.formats import recbole
@@ -16,6 +18,8 @@ from recbench.data.formats.files import (
     reading_options,
     refuse_text_flags,
 )
+from recbench.data.formats.cells import factorize
+from recbench.data.formats.ids import plain_ids
 from recbench.data.formats.text_table import TextTable
 from recbench.data.interactions.ready import ReadySplit, find_ready_split
 from recbench.data.interactions.source import LogSource, PairColumns, stream_pairs
@@ -35,15 +39,19 @@ OWN_TIME = "timestamp"
 """What MovieLens, the simulator and RecBole call their times."""
 
 
-def find_log(spec: DataSpec) -> LogSource:
+def find_log(spec: DataSpec, attributes: tuple[str, ...] = ()) -> LogSource:
+    """`attributes` are the columns of the user's own file that describe each user."""
     if spec.source is None:
         allow_flags(spec, ("time",), "it is for your own file, named with --data FILE")
     found = locate(spec.source, "log")
+    ready = None if found.dataset else find_ready_split(found.path)
+    if attributes and (found.dataset or ready):
+        raise RecbenchError(f"--attributes is for your own file, not {found.name}. Leave it out.")
     if found.dataset is not None:
         allowed = ["time"] if spec.time == OWN_TIME else []
         allow_flags(spec, allowed, f"{found.name} is a data set whose columns are known")
         return found.read("log")
-    if ready := find_ready_split(found.path):
+    if ready:
         return _ready_log(found.name, ready, spec)
     path = recbole.inter_file(found.path) or found.path
     if not is_table(path):
@@ -51,7 +59,7 @@ def find_log(spec: DataSpec) -> LogSource:
             f"{path} holds neither the parts of one table nor a split in SAFER2's, LightGCN's or "
             "RecBole's layout. Name a file with --data FILE --user COL --item COL."
         )
-    return _own_log(found.name, path, spec)
+    return _own_log(found.name, path, spec, attributes)
 
 
 def pair_columns(table: TextTable, spec: DataSpec) -> PairColumns:
@@ -93,7 +101,7 @@ def _ready_log(name: str, ready: ReadySplit, spec: DataSpec) -> LogSource:
     return _with_recbole_users(ready.source(info, spec.time), ready.files[0], spec)
 
 
-def _own_log(name: str, path: Path, spec: DataSpec) -> LogSource:
+def _own_log(name: str, path: Path, spec: DataSpec, attributes: tuple[str, ...]) -> LogSource:
     allow_flags(spec, FLAGS, "it is for click logs")
     table = open_with(spec, path)
     refuse_text_flags([table], spec.sep, spec.encoding)
@@ -103,8 +111,31 @@ def _own_log(name: str, path: Path, spec: DataSpec) -> LogSource:
     parts += [*reading_options(spec), *filter(None, [spec.time])]
     if table.exploded(*columns.names) is not table:
         parts.append("a row for each element")
+    first = table.first_rows(200)
+    if any(_are_floats(first[name]) for name in (columns.user, columns.item)):
+        parts.append("7.0 is sorted as 7")
     info = DataInfo(name=name, fingerprint=digest(*parts), notes=columns.notes)
-    return _with_recbole_users(LogSource(info, partial(stream_pairs, table, columns)), path, spec)
+    source = LogSource(info, partial(stream_pairs, table, columns))
+    if not attributes:
+        return _with_recbole_users(source, path, spec)
+    if taken := set(attributes) & {*columns.names, *table.lists}:
+        raise RecbenchError(f"--attributes {min(taken)}: that column does not describe the user.")
+    table.require(*attributes)
+    read = partial(_first_of_each_user, table, [columns.user, *attributes])
+    return source._replace(attributes=read, content=attributes)
+
+
+def _are_floats(ids: pa.Array) -> bool:
+    return bool(pc.all(pc.ascii_is_decimal(plain_ids(ids))).as_py()) and plain_ids(ids) != ids
+
+
+def _first_of_each_user(table: TextTable, names: list[str]) -> pa.Table:
+    """A user may recur in later batches, but only their first line is ever looked up."""
+    firsts = (
+        batch.take(np.unique(factorize(batch[names[0]])[0], return_index=True)[1])
+        for batch in table.batches(names)
+    )
+    return pa.Table.from_batches(firsts)
 
 
 def _with_recbole_users(source: LogSource, inter: Path, spec: DataSpec) -> LogSource:

@@ -5,13 +5,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
+from recbench.data.formats.ids import plain_ids
+
 
 def in_id_order(column: pa.DictionaryArray) -> tuple[np.ndarray, pa.Array]:
     """Each row's rank among the distinct ids, and those ids. If all are digits, 9 precedes 10."""
-    ids = column.dictionary
+    ids, plain = column.dictionary, plain_ids(column.dictionary)
     keys = {"id": ids}
-    if pc.all(pc.ascii_is_decimal(ids)).as_py():
-        digits = pc.ascii_ltrim(ids, "0")
+    if pc.all(pc.ascii_is_decimal(plain)).as_py():
+        digits = pc.ascii_ltrim(plain, "0")
         keys = {"length": pc.binary_length(digits), "digits": digits, **keys}
     order = pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys]).to_numpy()
     return np.argsort(order).astype(np.int32)[column.indices.to_numpy()], ids.take(order)
