@@ -144,7 +144,9 @@ def test_no_model_gains_from_items_that_are_popular_only_after_the_cut(cli, tmp_
 
 
 def test_a_minority_of_ones_own_file_is_found_in_the_tail(cli, tmp_path):
-    rows = [(u, i + 10 * (u < 40), "far" if u < 40 else "near") for u in range(200) for i in range(10)]
+    rows = [
+        (u, i + 10 * (u < 40), "far" if u < 40 else "near") for u in range(200) for i in range(10)
+    ]
     pd.DataFrame(rows, columns=["u", "i", "land"]).to_csv("log.csv", index=False)
     own = "--data", "log.csv", "--user", "u", "--item", "i", "--attributes", "land", "--out", "out"
     assert cli("safer", *own, "--models", "popularity", "--folds", 2, "--k", 2).status == 0

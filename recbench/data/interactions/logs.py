@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from recbench import progress
 from recbench.data.formats import recbole
+from recbench.data.formats.cells import factorize
 from recbench.data.formats.files import (
     is_table,
     open_table,
@@ -18,7 +19,6 @@ from recbench.data.formats.files import (
     reading_options,
     refuse_text_flags,
 )
-from recbench.data.formats.cells import factorize
 from recbench.data.formats.ids import plain_ids
 from recbench.data.formats.text_table import TextTable
 from recbench.data.interactions.ready import ReadySplit, find_ready_split
@@ -109,10 +109,10 @@ def _own_log(name: str, path: Path, spec: DataSpec, attributes: tuple[str, ...])
     # Stored runs are matched by this fingerprint, so later kinds of input only add to its end.
     parts = [digests(table.path), columns._replace(time=None).names, columns.lowest]
     parts += [*reading_options(spec), *filter(None, [spec.time])]
-    if table.exploded(*columns.names) is not table:
+    if (flat := table.exploded(*columns.names)) is not table:
         parts.append("a row for each element")
-    first = table.first_rows(200)
-    if any(_are_floats(first[name]) for name in (columns.user, columns.item)):
+    first = next(flat.batches([columns.user, columns.item]), None)
+    if first is not None and any(map(_are_floats, first[:200].columns)):
         parts.append("7.0 is sorted as 7")
     info = DataInfo(name=name, fingerprint=digest(*parts), notes=columns.notes)
     source = LogSource(info, partial(stream_pairs, table, columns))
