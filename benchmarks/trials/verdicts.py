@@ -74,12 +74,15 @@ def rates(case: Case, trials: int) -> Rates:
                 low, high = entry.interval
                 shown[entry.metric.label] += 1
                 covered[entry.metric.label] += low <= true[entry.metric.key] <= high
-        found["marks"] += _is_decided(equal.tables[0])
-        found["lead"] += any(map(_is_decided, leaderboard(_with(run, "a", "weak")).tables))
+        found["marks"] += _is_decided(equal.tables[0], "a", "b", "c")
+        mixed = leaderboard(run).tables
+        found["marks beside a weak one"] += _is_decided(mixed[0], "a", "b", "c")
+        found["lead"] += any(_is_decided(table, "weak") for table in mixed)
         before, again, worse = (leaderboard(_with(run, n, named="a")) for n in ("a", "b", "weak"))
         found["alarms"] += gate([again], [before]).status == LOST
         found["loss"] += gate([worse], [before]).status == LOST
     coverage = {name: covered[name] / count for name, count in shown.items() if count >= trials / 5}
+    found["marks"] = max(found["marks"], found["marks beside a weak one"])
     shares = (found[what] / trials for what in ("marks", "alarms", "lead", "loss"))
     return Rates(shown.total() / values, coverage, *shares)
 
@@ -106,7 +109,7 @@ def _with(run, *names, named=None):
     )
 
 
-def _is_decided(table) -> bool:
-    """Whether any row has a mark, or has lost its bold."""
-    standings = table.standings.values()
-    return any(duel.is_won for standing in standings for duel in standing.against_best)
+def _is_decided(table, *losers) -> bool:
+    """Whether one of these rows is marked as beaten in any column."""
+    duels = (duel for standing in table.standings.values() for duel in standing.against_best)
+    return any(duel.is_won and duel.second.name in losers for duel in duels)

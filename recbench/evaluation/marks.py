@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from recbench.evaluation.intervals import LEVEL, Estimate, Noisy, difference, holm
+from recbench.evaluation.intervals import LEVEL, Estimate, Noisy, difference
 from recbench.store.records import name_of
 
 STAR, DAGGER = "*", "†"
@@ -27,7 +27,7 @@ class Duel:
     second: Contender
     lead: Noisy
     """The first's value minus the second's."""
-    p_value: float = 1.0
+    p_value: float
     """Adjusted for the whole table."""
 
     @property
@@ -59,39 +59,64 @@ class Standing:
         return STAR + DAGGER * bool(self.dagger and self.dagger.is_won)
 
 
+class _Race:
+    """The rows of a column, or only its methods, that could still be the best of them."""
+
+    def __init__(self, duels: list[Duel]) -> None:
+        self.duels = duels
+        self.names = {row.name for duel in duels for row in (duel.first, duel.second)}
+
+
 def standings(columns: Sequence[tuple[int, list[Contender]]], test: Test) -> list[Standing]:
     """For each column's direction and rows. Rows that cannot be tested take no part."""
-    duels: dict[tuple[int, str, str], Duel] = {}
-    found, family = [], 0
-    for position, (better, rows) in enumerate(columns):
+    found, races = [], []
+    for better, rows in columns:
         tested = [row._replace(estimate=e) for row in rows if (e := _under(test, row.estimate))]
         tested.sort(key=lambda row: -better * row.estimate.mean)
         found.append(standing := Standing(tested))
         if all(math.isclose(row.estimate.mean, tested[0].estimate.mean) for row in tested):
             continue
-        # Any row could have come first, so every pair counts, though few are looked at.
-        family += math.comb(len(tested), 2)
-
-        def duel(first: Contender, second: Contender, position: int = position) -> Duel:
-            sides = first.estimate, second.estimate
-            welch = None if test == "paired" else sides[0].seeds.plus(sides[1].seeds)
-            lead = difference(*sides, welch)
-            assert lead is not None
-            return duels.setdefault((position, first.name, second.name), Duel(first, second, lead))
-
-        standing.against_best = [duel(tested[0], other) for other in tested[1:]]
+        standing.against_best = among_methods = [_duel(tested[0], row, test) for row in tested[1:]]
+        races.append(_Race(standing.against_best))
         methods = [row for row in tested if row.family != "control"]
-        others = [row for row in methods[1:] if name_of(row.name) != name_of(methods[0].name)]
-        if rivals := [row for row in others if row.family == "paper"] or others:
-            standing.star = duel(methods[0], rivals[0])
-            control = next((row for row in tested if row.family == "control"), None)
-            if control and tested.index(control) > tested.index(methods[0]):
-                standing.dagger = duel(methods[0], control)
-    p_values = [each.lead.p_value for each in duels.values()]
-    adjusted = p_values if test == "paper" else holm(p_values, family)
-    for each, p_value in zip(duels.values(), adjusted, strict=True):
-        each.p_value = p_value
+        if tested[0].family == "control":
+            among_methods = [_duel(methods[0], row, test) for row in methods[1:]]
+            races.append(_Race(among_methods))
+        else:
+            standing.dagger = next((d for d in among_methods if d.second.family == "control"), None)
+        others = [
+            duel
+            for duel in among_methods
+            if duel.second.family != "control"
+            and name_of(duel.second.name) != name_of(duel.first.name)
+        ]
+        standing.star = next(
+            iter([d for d in others if d.second.family == "paper"] or others), None
+        )
+    if test != "paper":
+        _step_down(races)
     return found
+
+
+def _duel(first: Contender, second: Contender, test: Test) -> Duel:
+    sides = first.estimate, second.estimate
+    lead = difference(*sides, None if test == "paired" else sides[0].seeds.plus(sides[1].seeds))
+    assert lead is not None
+    return Duel(first, second, lead, lead.p_value)
+
+
+def _step_down(races: list[_Race]) -> None:
+    """Holm's method, over every pair of rows that are still in a race.
+
+    Any of them could have come first, so all their pairs count, though few are looked at. A row
+    that is beaten leaves its race, and takes all its pairs out of the count.
+    """
+    family, highest = sum(math.comb(len(race.names), 2) for race in races), 0.0
+    turns = [(duel, race) for race in races for duel in race.duels]
+    for duel, race in sorted(turns, key=lambda turn: turn[0].p_value):
+        duel.p_value = highest = max(highest, min(family * duel.p_value, 1))
+        race.names.remove(duel.second.name)
+        family -= len(race.names)
 
 
 def _under(test: Test, estimate: Estimate) -> Estimate | None:

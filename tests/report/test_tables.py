@@ -90,7 +90,9 @@ def test_a_clear_lead_is_said_and_its_key_names_the_test_and_the_rival(make):
 def test_a_table_is_one_family(make):
     alone = {"pru": [58.5], "ddu": [50]}
     assert marked(make.scores(alone, 5)) == {"pru": "*"}
-    assert marked(make.scores(alone | {f"sngp:features={n}": [0] for n in range(1, 9)}, 5)) == {}
+    assert marked(make.scores(alone | {f"sngp:features={n}": [50] for n in range(1, 9)}, 5)) == {}
+    beaten = {f"sngp:features={n}": [0] for n in range(1, 9)}
+    assert marked(make.scores(alone | beaten, 5)) == {"pru": "*"}
 
 
 def test_without_rows_to_pair_the_marks_cover_seeds_alone_and_say_so(make):
