@@ -64,9 +64,8 @@ def products_alone(rows: int, inputs: int, dtype: torch.dtype) -> Callable[[], N
     return epoch
 
 
-def trainer(train: Rows, precision: str, recipe: Recipe, runtime: Runtime) -> Trainer:
-    # At the peer's rate. A higher one silences more units, which would flatter recbench.
-    label = f"deepfm:batch={BATCH}:lr={LR}:precision={precision}"
+def trainer(train: Rows, options: str, recipe: Recipe, runtime: Runtime) -> Trainer:
+    label = f"deepfm:batch={BATCH}:{options}"
     backbone = registry.create("backbone", label).resolved(len(train), runtime.device)
     return Trainer(initial_network(backbone, recipe, train, 0), backbone, recipe, train, runtime)
 
@@ -85,8 +84,17 @@ def training(train: Rows, peer: FuxiDeepFM, runtime: Runtime) -> tuple[Work, lis
     }
     precisions = {"fp32": torch.float32} | ({"bf16": torch.bfloat16} if has_bf16("cpu") else {})
     for precision, dtype in precisions.items():
-        trainers = [trainer(train, precision, r, runtime) for r in (Recipe(), *Pru().recipes())]
-        for name, each in zip(("recbench", "recbench regularised"), trainers, strict=True):
+        # The rate decides how many units stay active, and so the speed.
+        setups = {
+            "recbench": ("", Recipe()),
+            "recbench regularised": ("", Pru().recipes()[0]),
+            "recbench at FuxiCTR's rate": (f":lr={LR}", Recipe()),
+        }
+        trainers = [
+            trainer(train, f"precision={precision}{options}", recipe, runtime)
+            for options, recipe in setups.values()
+        ]
+        for name, each in zip(setups, trainers, strict=True):
             each.step(torch.from_numpy(train.ids(np.arange(BATCH))), torch.zeros(BATCH))  # warm-up
             work[f"{name}, {precision}"] = partial(one_epoch, each)
         inputs = train.encoder.layout.fields * DIM
@@ -135,7 +143,7 @@ def main() -> None:
         show("training", tabulate(rows, headers, "github", ("", ",.0f", ".1f")), arguments)
 
         with torch.no_grad():
-            seconds = median_seconds(scoring(train, peer, *trainers), SCORING_ROUNDS)
+            seconds = median_seconds(scoring(train, peer, *trainers[:2]), SCORING_ROUNDS)
         forward = seconds["recbench forward"]
         rows = [(name, 1e6 * took / SCORED_ROWS, took / forward) for name, took in seconds.items()]
         headers = "scoring", "ms per 1,000 rows", "× forward"

@@ -118,6 +118,15 @@ def multiply(values: Any, active: Any, matrix: Any, columns: int, product: Any) 
 
 
 @njit(**INNER)
+def multiply_all(
+    values: Any, rows: int, matrix: Any, columns: int, product: Any, spare: Any
+) -> None:
+    """product ← values @ matrix, for values without zeros."""
+    steps, numbers = (values.shape[1], np.intp(1)), spare.numbers
+    dense_tiles(values, steps, numbers, rows, numbers, len(matrix), matrix, columns, product, NO)
+
+
+@njit(**INNER)
 def add_outer(values: Any, active: Any, inputs: Any, columns: int, sums: Any, spare: Any) -> None:
     """sums += valuesᵀ @ inputs, for such values."""
     never_inline()

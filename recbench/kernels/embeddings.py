@@ -15,6 +15,7 @@ BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 FLUSH = np.float32(1e-25)
 
 kernel = njit(cache=True, parallel=True, error_model="numpy")
+serial = njit(cache=True, error_model="numpy")
 
 
 def as_array(tensor: torch.Tensor) -> np.ndarray:

@@ -12,12 +12,14 @@ from numba import njit, prange
 
 from recbench.kernels.block_products import (
     BLOCK_ROWS,
+    DENSE_GAIN,
     NO,
     YES,
     add_outer,
     list_active,
     mask,
     multiply,
+    multiply_all,
     read_active,
     share_of,
 )
@@ -26,7 +28,8 @@ from recbench.kernels.elementwise import activate_row, cosine_of_turns
 from recbench.kernels.embeddings import kernel
 from recbench.kernels.lanes import never_inline
 from recbench.kernels.simd import INNER, LANES, element, load, store, total, zeros
-from recbench.kernels.tiles import dense_tiles, dots
+from recbench.kernels.small_fields import copy_large, exchange, read_fields
+from recbench.kernels.tiles import dots
 
 SMALLEST_NORM = 1e-12
 
@@ -59,26 +62,14 @@ read_layer, read_head = reader_of(LayerArrays), reader_of(HeadArrays)
 
 
 @njit(**INNER)
-def _forward(
-    layers: Any, actives: Any, dropouts: Any, joined: Any, product: Any, first: int, rows: int
-) -> None:
+def _forward(layers: Any, actives: Any, dropouts: Any, summed: Any, first: int, rows: int) -> None:
+    """On from the first layer's product, `summed`."""
     for at in range(len(layers)):
         layer = read_layer(layers, at)
-        units, summed = len(layer.weight), layer.outputs
+        units = len(layer.weight)
         if at:
-            inputs = read_layer(layers, at - 1).outputs
+            inputs, summed = read_layer(layers, at - 1).outputs, layer.outputs
             multiply(inputs, read_active(actives, at - 1), layer.transposed, units, summed)
-        elif len(product):
-            summed = product[first:]
-        else:
-            numbers, steps = (
-                read_active(actives, len(layers)).numbers,
-                (joined.shape[1], np.intp(1)),
-            )
-            dense_tiles(
-                joined, steps, numbers, rows, numbers, len(layer.transposed), layer.transposed,
-                units, summed, NO,
-            )  # fmt: skip
         seed, threshold = element(dropouts, 2 * at) + first * units, element(dropouts, 2 * at + 1)
         for row in range(rows):
             activate_row(summed, row, layer.bias, units, threshold, seed, layer.outputs)
@@ -94,9 +85,8 @@ def _pull_back(layers: Any, actives: Any, rows: int, result: Any, has_biases: bo
         # The second row of the biases' sums is never read.
         mask(layer.gradient, layer.outputs, rows, layer.bias_sums[0 if has_biases else 1 :])
         pulled = read_layer(layers, at - 1).gradient if at else result
-        multiply(
-            layer.gradient, read_active(actives, at), layer.weight, len(layer.transposed), pulled
-        )
+        columns = len(layer.transposed)
+        multiply(layer.gradient, read_active(actives, at), layer.weight, columns, pulled)
 
 
 @njit(**INNER)
@@ -125,10 +115,16 @@ def _penalise(layers: Any, actives: Any, weight: float, g: Any, rows: int) -> fl
     # The gradient in g goes the other way, and takes the place of what was pulled back.
     for at in range(len(layers)):
         _add_to_weights(layers, actives, at, g)
-        if at + 1 < len(layers):
-            layer, active = read_layer(layers, at), read_active(actives, at)
+        if at + 1 == len(layers):
+            break
+        layer, active = read_layer(layers, at), read_active(actives, at)
+        units, spare = len(layer.weight), read_active(actives, len(layers))
+        if element(active.counts, 1) * DENSE_GAIN > rows * units:
+            multiply_all(g, rows, layer.transposed, units, layer.gradient, spare)
+            mask(layer.gradient, layer.outputs, rows, layer.bias_sums[1:])
+        else:
             dots(g, rows, layer.weight, len(layer.transposed), active, layer.gradient)
-            g = layer.gradient
+        g = layer.gradient
     return loss
 
 
@@ -166,47 +162,61 @@ def _read_out(
 
 @njit(**INNER)
 def _part(
-    part: int, all_layers: Any, all_actives: Any, heads: Any, dropouts: Any, joined: Any,
-    product: Any, logits: Any, labels: Any, share: float, penalty: float, features: int,
-    joined_gradient: Any,
+    part: int, all_layers: Any, all_actives: Any, all_fields: Any, heads: Any, dropouts: Any,
+    ids: Any, joined: Any, product: Any, logits: Any, labels: Any, share: float, penalty: float,
+    features: int, joined_gradient: Any,
 ) -> float:  # fmt: skip
-    layers, actives, head = all_layers[part], all_actives[part], read_head(heads, part)
-    last, active = read_layer(layers, len(layers) - 1), read_active(actives, len(layers) - 1)
+    layers, actives, depth = all_layers[part], all_actives[part], all_layers.shape[1]
+    fields, head = read_fields(all_fields, part), read_head(heads, part)
+    bottom, spare = read_layer(layers, 0), read_active(actives, depth)
+    top, active = read_layer(layers, depth - 1), read_active(actives, depth - 1)
     (start, end), loss = share_of(part, len(heads), len(labels)), 0.0
     for first in range(start, end, BLOCK_ROWS):
-        rows, inputs, pulled = min(BLOCK_ROWS, end - first), joined[first:], joined_gradient[first:]
-        _forward(layers, actives, dropouts, inputs, product, first, rows)
+        rows = min(BLOCK_ROWS, end - first)
+        copy_large(fields, joined[first:], fields.inputs, rows, YES)
+        summed = product[first:] if len(product) else bottom.outputs
+        if not len(product):
+            multiply_all(fields.inputs, rows, bottom.transposed, len(bottom.weight), summed, spare)
+        exchange(fields, ids, first, rows, summed, YES)
+        _forward(layers, actives, dropouts, summed, first, rows)
         if penalty:
-            loss += _penalise(layers, actives, share * penalty, pulled, rows)
-        read, slopes, scale = last.outputs, last.gradient, math.sqrt(2 / features)
+            loss += _penalise(layers, actives, share * penalty, fields.gradient, rows)
+
+        read, slopes, scale = top.outputs, top.gradient, math.sqrt(2 / features)
         if len(head.directions):
             read = slopes = head.angles
-            multiply(last.outputs, active, head.directions, features, head.angles)
+            multiply(top.outputs, active, head.directions, features, head.angles)
         loss += _read_out(head, scale, read, slopes, logits[first:], labels[first:], share, rows)
         if len(head.directions):
-            dots(slopes, rows, head.directions, features, active, last.gradient)
-        _pull_back(layers, actives, rows, pulled, YES)
-        for at in range(len(layers)):
-            _add_to_weights(
-                layers, actives, at, read_layer(layers, at - 1).outputs if at else inputs
-            )
+            dots(slopes, rows, head.directions, features, active, top.gradient)
+
+        _pull_back(layers, actives, rows, fields.gradient, YES)
+        for at in range(depth):
+            below = read_layer(layers, at - 1).outputs if at else fields.inputs
+            _add_to_weights(layers, actives, at, below)
+        exchange(fields, ids, first, rows, bottom.gradient, NO)
+        pulled = joined_gradient[first:]
+        for at in range(0, rows * pulled.shape[1], LANES):
+            store(pulled, at, zeros(LANES))
+        copy_large(fields, fields.gradient, pulled, rows, NO)
     return loss
 
 
 @kernel
 def forward_and_backward(
-    layers: Any, actives: Any, heads: Any, dropouts: Any, joined: Any, product: Any, logits: Any,
-    labels: Any, share: float, penalty: float, features: int, joined_gradient: Any, losses: Any,
+    layers: Any, actives: Any, fields: Any, heads: Any, dropouts: Any, ids: Any, joined: Any,
+    product: Any, logits: Any, labels: Any, share: float, penalty: float, features: int,
+    joined_gradient: Any, losses: Any,
 ) -> None:  # fmt: skip
     """Each row counts for `share` of the loss.
 
-    The first three are tables, by thread: the layers; the `Active` of each layer, and one to spare;
-    and the head, which reads `features` values. `dropouts` has a seed and a threshold for each
-    layer. `product` is the first layer's, or empty. `logits` comes with all but the MLP's term, and
-    is left with the loss's slopes.
+    The first four are tables, by thread: the layers; the `Active` of each layer, and one to spare;
+    the fields; and the head, which reads `features` values. `dropouts` has a seed and a threshold
+    for each layer. `product` is the first layer's without the small fields, or empty. `logits`
+    comes with all but the MLP's term, and is left with the loss's slopes.
     """
     for part in prange(len(heads)):
         losses[part] = _part(
-            np.intp(part), layers, actives, heads, dropouts, joined, product, logits, labels, share,
-            penalty, features, joined_gradient,
+            np.intp(part), layers, actives, fields, heads, dropouts, ids, joined, product, logits,
+            labels, share, penalty, features, joined_gradient,
         )  # fmt: skip

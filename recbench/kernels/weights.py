@@ -5,12 +5,11 @@ import math
 import numpy as np
 from numba import njit
 
-from recbench.kernels.embeddings import BETA1, BETA2, EPSILON, FLUSH
+from recbench.kernels.embeddings import BETA1, BETA2, EPSILON, FLUSH, serial
 from recbench.kernels.lanes import put
 from recbench.kernels.mlp_step import SMALLEST_NORM
 from recbench.kernels.simd import LANES, element
 
-serial = njit(cache=True, error_model="numpy")
 summing = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from recbench.data.clicks.encoder import Layout
 from recbench.models.click.backbone import Recipe
 from recbench.models.click.dcnv2 import DcnV2
 from recbench.models.click.deepfm import DeepFM
@@ -70,20 +71,18 @@ def two_pieces(network, recipe, stepper, ids, labels):
     with capped(network.train().body, recipe.cap):
         for piece in (slice(0, 290), slice(290, None)):
             loss, _, (for_joined, for_shallow) = stepper.backward(ids[piece], labels[piece], 0.5)
-            found += [
-                torch.as_tensor(loss),
-                for_joined[:, :15].float().clone(),
-                for_shallow.clone(),
-            ]
+            # The last field is small, so its gradients agree only when summed by id.
+            by_id = torch.zeros(45, 5).index_add(0, ids[piece, -1], for_joined[:, 10:15])
+            found += [torch.as_tensor(loss), for_joined[:, :10].clone(), by_id, for_shallow.clone()]
     return found + [weight.grad for _, weight in sorted(network.named_parameters())]
 
 
-def both_ways(layout, ids, recipe, hidden, dropout, spread=0.1, dtype=torch.float32):
-    """A wide `spread` of biases leaves units either dead or active in most rows."""
+def both_ways(layout, ids, recipe, hidden, dropout, biases=(0, 0.1), dtype=torch.float32):
+    """The mean and spread of `biases` decide how many units are dead, and how many active."""
     fast = DeepFM(dim=5, hidden=hidden, dropout=dropout).build(layout, recipe)
     fast.embedding.vectors.normal_(std=0.3), fast.embedding.weights.normal_(std=0.3)
     for layer in fast.body.layers:
-        layer.linear.bias.detach().normal_(std=spread)
+        layer.linear.bias.detach().normal_(*biases)
     plain, labels = copy.deepcopy(fast), torch.rand(len(ids)).round()
     return (
         two_pieces(fast, recipe, by_hand.ByHand(fast, recipe.penalty, dtype, 290), ids, labels),
@@ -93,7 +92,8 @@ def both_ways(layout, ids, recipe, hidden, dropout, spread=0.1, dtype=torch.floa
 
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize(
-    "shape", [("7", 0.0), ("90x33", 0.3), ("90x33", 0.1, 1.0), ("16x70x5", 0.5), ("8x200", 0.6)]
+    "shape",
+    [("7", 0.0), ("90x33", 0.3), ("90x33", 0.1, (0.7, 1)), ("16x70x5", 0.5), ("8x200", 0.6)],
 )
 def test_gradients_equal_autograds(threads, layout, make_ids, recipe, shape):
     fast, plain = both_ways(layout, make_ids(400), RECIPES[recipe], *shape)
@@ -105,6 +105,16 @@ def test_gradients_in_bf16_are_near_those_in_fp32(layout, make_ids, recipe):
     fast, plain = both_ways(layout, make_ids(400), RECIPES[recipe], "90", 0.2, dtype=torch.bfloat16)
     errors = [(a - b).norm() / b.norm() for a, b in zip(fast, plain, strict=True)]
     assert 1e-5 < max(errors) < 0.1
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_layout_of_small_fields_alone(threads, dtype):
+    layout = Layout(columns=(0, 1, 2, 3), offsets=(0, 4, 24, 45))
+    ids = torch.from_numpy(np.random.default_rng(0).integers([0, 6, 24], [4, 24, 40], (400, 3)))
+    fast, plain = both_ways(layout, ids.int(), RECIPES["random features"], "20", 0.2, dtype=dtype)
+    for piece in (1, 5):
+        fast[piece], plain[piece] = fast[piece].sum(0), plain[piece].sum(0)
+    assert_close(fast, plain, atol=1e-6, rtol=1e-3)
 
 
 def test_other_networks_are_left_to_autograd(layout):
