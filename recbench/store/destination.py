@@ -14,6 +14,7 @@ from recbench import progress
 from recbench.errors import RecbenchError, printable
 from recbench.store import ownership
 from recbench.store.files import real, require_writable, write_bytes, write_text
+from recbench.store.openings import begins_as_output
 from recbench.store.ownership import CELL_FOLDERS, LOCK, MANIFEST, STUDY_FILE, Study
 
 Inputs = Iterable[Path | str | None]
@@ -32,7 +33,7 @@ def check_folder(
     A name may hold `*`. Nothing is changed.
     """
     require_writable(out, f"--out {out}")
-    own, users = ownership.own_files(out), []
+    own, users = _still_ours(out, ownership.own_files(out)), []
     for name in (*names, LOCK, MANIFEST):
         users += [path for path in _named(out, name) if path.relative_to(out).as_posix() not in own]
     at_risk = [*users, *(out / name for name in own)]
@@ -106,7 +107,7 @@ def locked(lock_file: Path, out: Path) -> Iterator[None]:
 
 def publish(folder: Path, files: Mapping[str, bytes], source: str = "") -> None:
     """Make these the folder's outputs, in place of earlier ones. `source` is for `is_current`."""
-    own = ownership.own_files(folder)
+    own = _still_ours(folder, ownership.own_files(folder))
     for name in (*files, MANIFEST):
         if os.path.lexists(folder / name) and name not in own:
             raise _not_ours(folder / name)
@@ -130,6 +131,16 @@ def is_current(folder: Path, source: str) -> bool:
     )
 
 
+def _still_ours(folder: Path, names: set[str]) -> set[str]:
+    """Those of the folder's outputs that no file of the user's has been saved over."""
+    checksums = ownership.read_manifest(folder)[1]
+    return {
+        name
+        for name in names
+        if begins_as_output(folder / name) or _checksum(folder / name) == checksums.get(name)
+    }
+
+
 def _other_study(out: Path, study: Study | None) -> Study | None:
     if study is None or (held := ownership.study_in(out)) is None:
         return None
@@ -139,7 +150,8 @@ def _other_study(out: Path, study: Study | None) -> Study | None:
 
 def _clear(out: Path, study: Study, overwrite: bool) -> None:
     # The files that name the study go last, so that what a killed command leaves is still known.
-    names = sorted(ownership.study_files(out), key=lambda name: name in ("run.json", STUDY_FILE))
+    own = _still_ours(out, ownership.study_files(out))
+    names = sorted(own, key=lambda name: name in ("run.json", STUDY_FILE))
     what = " on ".join(filter(None, study))
     if overwrite or names == [STUDY_FILE]:
         for name in names:

@@ -66,10 +66,35 @@ def test_a_checkout_without_hidden_files_is_known_by_its_content():
     for folder in (path.parent for path in REFERENCE.glob("*/run.json")):
         assert ownership.study_files(folder) >= set(contents(folder))
     copy = Path(shutil.copytree(REFERENCE / "safer-ml-1m", "copy"))
-    put(copy / "report.html", "damaged")
+    put(copy / "report.html", "<!doctype html>\n<html la")
     put(copy / "run.json", "")
     check_folder(copy)
     assert ownership.study_in(copy) is None
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_a_file_saved_over_an_output_is_kept_and_a_damaged_output_is_not(is_listed):
+    copy = Path(shutil.copytree(REFERENCE / "safer-ml-1m", "copy"))
+    whole = {name: content for name, content in contents(copy).items() if name[0] != "."}
+    if is_listed:
+        publish(copy, {n: content for n, content in whole.items() if n not in ownership.RECORDS})
+    page = '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8"></head></html>'
+    users = {".html": page, ".json": '{"lr": 1}', ".jsonl": '{"lr": 1}', ".md": "# Our models"}
+    for name, content in whole.items():
+        file = put(copy / name, users.get(Path(name).suffix, "model,auc\nmine,0.7\n"))
+        with pytest.raises(RecbenchError, match=f"did not write {file}"):
+            check_folder(copy)
+        for damaged in (b"", content[:9], content[:-200], content.replace(b"0.3", b"0.9")):
+            file.write_bytes(damaged)
+            if is_listed or file.suffix != ".png":
+                check_folder(copy)
+        file.write_bytes(content)
+
+
+def test_overwrite_spares_a_file_saved_over_an_output(out):
+    mine = put(out / "metrics.csv")
+    with claim(out, ("drift", "demo"), overwrite=True, names=["drift.csv"]):
+        assert set(contents(out)) == {mine.name, ownership.STUDY_FILE}
 
 
 def test_a_report_is_known_by_its_page_and_a_lone_table_is_the_users():
@@ -178,7 +203,7 @@ def test_an_unwritable_place_is_refused_and_a_check_makes_nothing():
 
 def test_publishing_mends_damage_and_removes_only_untouched_outdated_files(out):
     assert is_current(out, "source") and not is_current(out, "another")
-    put(out / "metrics.csv", "damaged")
+    put(out / "metrics.csv", "benchmark,data")
     assert not is_current(out, "source")
     publish(out, {"metrics.csv": b"3", "edited.png": b"4"})
     put(out / "edited.png")
