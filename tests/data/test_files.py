@@ -163,6 +163,12 @@ def test_a_header_is_not_taken_for_a_title(tmp_path, rows):
     assert open_table(saved(tmp_path, "\n".join(lines))).read().to_pydict() == rows
 
 
+@pytest.mark.parametrize("above", ["Report,,,\nFrom:,1 March,,\n,,,\n", ""])
+def test_the_header_is_the_line_that_names_every_column(tmp_path, above):
+    (tmp_path / "log.csv").write_text(above + '{"a"},b,c,d\nx,1,2,3\ny,4,5,6\n')
+    assert open_table(tmp_path / "log.csv").columns == ['{"a"}', "b", "c", "d"]
+
+
 def test_a_nameless_index_is_not_taken_for_a_title(tmp_path):
     table = open_table(saved(tmp_path, ",,user,item\nx,y,ann,pen\n"))
     assert table.read().to_pydict() == {"user": ["ann"], "item": ["pen"]}

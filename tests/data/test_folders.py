@@ -93,6 +93,19 @@ def test_parts_may_differ_by_missing_values(folder, capsys):
     }
 
 
+def test_a_copy_or_a_half_written_part_is_not_read_twice(folder, capsys):
+    copies = {"a.csv.gz": gzip.compress(PART.encode()), "b.csv._COPYING_": PART, "c.csv.part": PART}
+    path = folder({"a.csv": PART, "a.csv.1": "a,b\n2,y\n", **copies})
+    assert open_table(path).read()["a"].to_pylist() == ["1", "2"]
+    assert ", ".join(copies) in " ".join(capsys.readouterr().err.split())
+
+
+def test_parquet_parts_may_each_have_a_column_of_their_own(folder):
+    both = {"a": [1], "b": [2]}
+    path = folder({"1.parquet": both | {"old": [3]}, "2.parquet": both | {"new": [4]}})
+    assert open_table(path).read(["old", "new"]).to_pydict() == {"old": ["3", ""], "new": ["", "4"]}
+
+
 def test_an_id_is_the_same_in_a_part_that_pandas_wrote_with_a_gap(folder):
     path = folder({"1.csv": "id,v\n7,1.0\n", "2.csv": "v,id\n1.0,7.0\n2.0,\n"})
     assert open_table(path).read().to_pydict() == {"id": ["7", "7", ""], "v": ["1.0", "1.0", "2.0"]}
@@ -108,6 +121,12 @@ def test_an_id_is_the_same_in_a_part_that_pandas_wrote_with_a_gap(folder):
         ({"metadata/v1.metadata.json": "{}", "data/p": PART}, "", "Iceberg"),
         ({"metadata/v1.metadata.json": "{}", "data/p": PART}, "data", "Iceberg"),
         ({"users.csv": "id,age\n1,2\n", "items.csv": "id,cost\n1,2\n"}, "", "not the parts of one"),
+        (
+            {"users": {"id": [1], "age": [2]}, "items": {"id": [1], "cost": [2]}},
+            "",
+            "not the parts",
+        ),
+        ({"a.csv.xz": b"\xfd7zXZ\0\0"}, "", "compressed in another way"),
         ({"000000_0": "1,x\n", "000001_0": "2,y\n"}, "", "--columns"),
         ({"train.csv": PART, "val.csv": PART}, "", "a split, train.csv and val.csv"),
         ({"_SUCCESS": ""}, "", "no CSV, JSON Lines or Parquet"),

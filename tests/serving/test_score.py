@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -216,3 +217,12 @@ def test_partition_columns_are_read_and_kept_in_parts_without_a_header(cli, rele
     )
     assert list(found.user) == list(expected.user)
     np.testing.assert_allclose(found.probability, expected.probability, rtol=1e-5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_model_opens_from_a_folder_whose_name_is_not_utf_8(cli, clicks):
+    fit(cli)
+    assert cli("score", "m", "clicks.csv", "--out", "before.csv").status == 0
+    moved = Path("m").rename("caf\udce9")
+    assert cli("score", moved, "clicks.csv", "--out", "after.csv", "--quiet").status == 0
+    assert read("after.csv").equals(read("before.csv"))

@@ -22,6 +22,7 @@ SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "\\001": "\x01", "\\x
 MOST_FILES_NAMED = 5
 OTHER_FORMATS = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook or a zip archive",
+    rb"\xfd7zXZ\x00|x\x9c|\x04\x22\x4d\x18": "compressed in another way than gzip, bz2 or zstd",
     rb"ORC[\x00-\x08\x0b-\x1f]|ORC\n[\x00-\x1f]": "an ORC file",
     rb"Obj\x01": "an Avro file",
     rb"ARROW1\x00": "an Arrow or Feather file",

@@ -83,20 +83,22 @@ class FolderTable(TypedTable):
             for part, values in zip(self.parts, self._partitions, strict=True)
         ]
         widest, most = max(zip(self.parts, names, strict=True), key=lambda pair: len(pair[1]))
-        lacking = []
+        every, lacking = set().union(*names), []
         for part, own in zip(self.parts, names, strict=True):
             # JSON leaves out the key of a missing value.
             is_json = isinstance(part, JsonLinesTable)
-            is_alike = not set(part.columns).isdisjoint(most) if is_json else set(own) <= set(most)
-            if part.columns and not is_alike:
+            # Typed parts may gain and lose columns over time. Two tables share at most their key.
+            shared, fewest = len(set(part.columns).intersection(most)), 1 if is_json else 2
+            has_evolved = isinstance(part, TypedTable) and shared >= fewest
+            if part.columns and not (set(own) <= set(most) or has_evolved):
                 raise RecbenchError(
                     f"The files of {self.path} are not the parts of one table: "
                     f"{self._name(widest)} has the columns {listed(most)}, and {self._name(part)} "
                     f"has {listed(own)}. Name one file or, if the parts have no header, name their "
                     "columns with --columns."
                 )
-            if len(own) < len(most) and not is_json and part.estimated_rows():
-                lacking.append((part, sorted(set(most) - set(own))))
+            if len(own) < len(every) and not is_json and part.estimated_rows():
+                lacking.append((part, sorted(every - set(own))))
         if lacking:
             part, absent = lacking[0]
             progress.warn(

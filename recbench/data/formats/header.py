@@ -70,6 +70,9 @@ def _follows_title(
     width = width or Counter(map(len, body or [names])).most_common(1)[0][0]
     if len(names) != width or len(_filled(names)) < 2 or _has_number(names):
         return False
+    # A line such as "From:,1 March,," leaves columns unnamed that the rows fill. An index is one.
+    if body and len(_filled(body[-1])) > len(_filled(names)) + 1:
+        return False
     has_numbers = any(map(_has_number, body[:1]))
 
     def is_title(at: int) -> bool:

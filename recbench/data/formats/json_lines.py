@@ -17,7 +17,7 @@ from recbench.data.formats.typed import TypedTable, common_type, is_list
 from recbench.errors import RecbenchError
 
 BLOCK_CHARACTERS = 2**23
-JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("|\}|$)|\s*\[\s*$')
+JSON_START = re.compile(r'\s*(\[\s*)?\{\s*(".*"\s*:|\}|$)|\s*\[\s*$')
 LARGEST_EXACT_FLOAT = 2.0**53
 
 

@@ -23,7 +23,8 @@ MARKER = re.compile(
 )
 NOT_A_TABLE = re.compile(
     r"(readme|licen[cs]e|notice|makefile)(\..*)?|.*~|.*\.(md|rst|html?|xml|pdf|png|jpe?g|svg|py|sh"
-    r"|sql|ipynb|ya?ml|toml|log|lock|bak|tmp|inprogress|xlsx?|zip|np[yz]|pkl|pt|inter|user|item)",
+    r"|sql|ipynb|ya?ml|toml|log|lock|bak|tmp|inprogress|xlsx?|zip|np[yz]|pkl|pt|inter|user|item"
+    r"|part|partial|crdownload|_copying_|temp|old|orig|backup)",
     re.IGNORECASE,
 )
 SPLIT = re.compile(r"(?:.+[._-])?(train|val|dev|test)(?:ing|id|idation)?(?:[._-].*)?", re.I)
@@ -52,7 +53,16 @@ def list_parts(folder: Path) -> Listing:
     # A schema.json may lie beside CSV parts, so the kind with more bytes is the table.
     larger = max("delimited", "json", key=lambda kind: sum(f.stat().st_size for f in kinds[kind]))
     parts = kinds.pop(next((kind for kind in ("parquet", larger) if kinds[kind]), "txt"), [])
-    return Listing(sorted(parts), sorted(path for paths in kinds.values() for path in paths))
+    kinds["copy"] = _copies(parts)
+    parts = sorted(set(parts) - set(kinds["copy"]))
+    return Listing(parts, sorted(path for paths in kinds.values() for path in paths))
+
+
+def _copies(parts: list[Path]) -> list[Path]:
+    """Such as a.csv.gz beside a.csv. A rotated log's a.csv.1 is no copy."""
+    present = set(parts)
+    lettered = (part for part in parts if any(map(str.isalpha, part.suffix)))
+    return [part for part in lettered if (twin := part.with_suffix("")).suffix and twin in present]
 
 
 def split_names(folder: Path, parts: list[Path]) -> list[str]:

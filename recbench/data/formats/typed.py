@@ -94,7 +94,8 @@ def as_text(values: pa.Array, column: str) -> pa.Array:
         texts = values.cast(pa.string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
         raise RecbenchError(
-            f"Column {column!r} holds {values.type} values, which have no text. Leave it out."
+            f"Column {column!r} holds {str(values.type)[:80]} values, which have no text. "
+            "Leave it out."
         ) from None
     if pa.types.is_floating(values.type):
         # pandas stores whole-number ids as floats once one is missing; keep 1e+10 in digits.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 
 from recbench.data.clicks.encoder import Layout
 from recbench.models.click.base import ClickModel, Fitted, Recipe
@@ -16,4 +16,5 @@ def save_model(model: Fitted, file: Path) -> None:
 def load_model(
     file: Path, backbone: ClickModel, recipe: Recipe, layout: Layout, device: str
 ) -> Fitted:
-    return backbone.restored(load_file(file), recipe, layout, device)
+    # Read by Python, since safetensors opens no path that is not UTF-8.
+    return backbone.restored(load(file.read_bytes()), recipe, layout, device)
