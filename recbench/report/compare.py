@@ -95,8 +95,8 @@ def _by(line: Contrast) -> str:
         return "too little data"
     new, old = line.values
     if not line.metric.better:
-        return f"{_title(line.metric)} from {_number(line, old)} to {_number(line, new)}"
-    return f"{_title(line.metric)} {_number(line, new - old, '+')}"
+        return f"{_plain_title(line.metric)} from {_number(line, old)} to {_number(line, new)}"
+    return f"{_plain_title(line.metric)} {_number(line, new - old, '+')}"
 
 
 def _of_several(pairs: Sequence[Sequence[Contrast]]) -> str:
@@ -123,6 +123,14 @@ def _title(metric: Metric) -> str:
     title = TITLES.get(type(metric), metric.title)
     title += f" ({metric.variant})" * (metric.variant not in title)
     return title + (f" on {metric.setting['holdout']}" if "holdout" in metric.setting else "")
+
+
+def _plain_title(metric: Metric) -> str:
+    """With its α in words."""
+    if (alpha := metric.setting.get("alpha")) is None:
+        return _title(metric)
+    who = f"of the worst {100 * alpha:g}%" if alpha < 1 else "per user"
+    return f"{_title(metric).partition(' α=')[0]} {who}"
 
 
 def _number(line: Contrast, value: float, sign: str = "") -> str:
@@ -173,13 +181,10 @@ def _bars(lines: Sequence[Contrast]) -> list[Bar]:
     for line in lines:
         if (gain := line.gain) is None or isinstance(line.metric, NormalisedEntropy):
             continue
-        (new, old), label = line.values, _title(line.metric)
+        (new, old), label = line.values, _plain_title(line.metric)
         scale = BASIS_POINTS if line.metric.format == BPS else abs(old) or abs(new) or 1
         if not line.metric.better:
             scale, label = 1, "Calibration"
-        if (alpha := line.metric.setting.get("alpha")) is not None:
-            who = f"worst {100 * alpha:g}% of users" if alpha < 1 else "all users"
-            label = f"{label.partition(' α=')[0]}, {who}"
         text = f"{gain.value / scale:+z.2%}, {line.verdict}"
         interval = gain.low / scale, gain.high / scale
         bars.append(Bar(label, gain.value / scale, text, _tone(line), interval))

@@ -13,6 +13,8 @@ from recbench import registry
 DOCS = Path(__file__).parents[2] / "docs"
 LEFT_BEHIND = {
     "judge": ["results/judge-forest/leaderboard.md", "results/judge-lists/leaderboard.md"],
+    "compare": ["results/compare-scores/comparison.csv", "results/compare-new/comparison.csv"],
+    "ship-or-hold": ["results/compare-yesterday/report.html"],
     "models": ["scored.csv", "lists.csv"],
     "slices": ["results/slices-scored/slices.csv"],
     "drift": ["results/drift-this-week/drift.csv"],
@@ -25,6 +27,7 @@ LEFT_BEHIND = {
 def test_the_examples_run(cli, monkeypatch, guide):
     monkeypatch.setattr(registry, "_ADDED", {})
     monkeypatch.setattr("recbench.report.figures.draw", lambda run: [])
+    monkeypatch.setattr("recbench.report.compare._reliability", lambda *arguments: [])
     text = (DOCS / f"{guide}.md").read_text("utf-8")
     examples, names = re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL), {}
     assert len(examples) >= 2

@@ -95,12 +95,10 @@ class _Reader:
             for system in sides[::-1]:
                 self._draw(system, *_clicks(system, system.finished[0]))
             return found
-        for system, own in zip(sides[::-1], found[::-1], strict=True):
-            lender = system if system in with_users or not with_users else with_users[0]
-            gains = {metric: own.pop(metric) for metric in list(own) if metric.setting}
-            own.clear()
-            own |= self._clicks(system, lender) | gains
-        return found
+        lenders = {s: s if s in with_users or not with_users else with_users[0] for s in sides}
+        exact = {system: self._clicks(system, lenders[system]) for system in (old, new)}
+        # The stored gains follow. Of the metrics that both have, the exact reading stands.
+        return [exact[s] | own | exact[s] for s, own in zip(sides, found, strict=True)]
 
     def _tails(self, old: System) -> list[Metric]:
         stored = dict.fromkeys(map(float, old.run.info.options.get("alpha") or DEFAULT_ALPHAS))
@@ -123,6 +121,7 @@ class _Reader:
                 probability = predictions["probability"].astype(float)
                 seeds[record.seed] = click_readings(truth, probability, alphas, truth.sample)
                 self._draw(system, truth, predictions)
+                self._evidence.sizes = truth.sizes()
             self._read[system, lender] = over_seeds(seeds)
         return self._read[system, lender]
 
