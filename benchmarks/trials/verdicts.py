@@ -35,7 +35,7 @@ CASES = [
     Case("60 clicks", Clicks(300), 2.5),
     Case("120 clicks", Clicks(600), 2),
     Case("250 clicks", Clicks(1250), 1.5),
-    Case("250 clicks, rate 1%", Clicks(22_000, rate=0.01), 1.5),
+    Case("250 clicks, rate 3%", Clicks(7500, rate=0.03), 1.5),
     Case("250 clicks, tied scores", Clicks(1250, tied=True, rule="spread"), 1.5),
     Case("1,000 clicks", Clicks(5000, rule="spread"), 0.5),
     Case("10,000 clicks", Clicks(20_000, rate=0.57), 0.25),

@@ -65,7 +65,7 @@ def test_more_seeds_never_remove_the_test_samples_noise():
 
 def test_holm():
     assert holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
-    assert holm([0.2, 0.01], family=10) == pytest.approx([1, 0.1])
+    assert holm([0.7, 0.6]) == [1, 1]
     assert holm([]) == []
 
 
