@@ -92,11 +92,11 @@ class Curve:
 
     def average_precision_slopes(self) -> np.ndarray:
         """A row moves the precision at its own threshold and at all lower ones."""
-        flagged = self._flagged()
-        precision, gained = self.true[1:] / flagged, np.diff(self.true) / flagged
-        as_miss, as_any = (np.cumsum(v[::-1])[::-1] for v in (gained * precision, gained))
-        as_hit = precision + as_any - as_miss - self.average_precision
-        return self._ranking.by_row(as_hit, -as_miss) / self.positives
+        precision, gained = (v / self._flagged() for v in (self.true[1:], np.diff(self.true)))
+        as_miss = -np.cumsum((gained * precision)[::-1])[::-1]
+        as_hit = precision + np.cumsum(gained[::-1])[::-1] + as_miss - self.average_precision
+        del precision, gained  # this is where a large comparison holds the most memory
+        return self._ranking.by_row(as_hit, as_miss) / self.positives
 
     def threshold_at(self, recall: float) -> int:
         """The place in `true` and `false` of the highest threshold that reaches this recall."""

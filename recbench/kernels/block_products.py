@@ -6,6 +6,7 @@ active in most rows, so a dense product over the live units is faster. Each bloc
 way; both add the same terms in the same order. What is read or written in tiles must be `padded`.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -151,14 +152,20 @@ def add_outer(values: Any, active: Any, inputs: Any, columns: int, sums: Any, sp
 
 
 def sparse_product(inputs: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """inputs @ matrix for any number of rows, followed by columns of zeros."""
+    """inputs @ matrix for any number of rows, followed by spare columns that hold anything."""
     columns = matrix.shape[1]
     in_tiles, product = padded(*matrix.shape), padded(len(inputs), columns, make=torch.empty)
     in_tiles[:, :columns] = matrix
-    rooms = [Active.room(len(matrix)) for _ in range(torch.get_num_threads())]
-    _sparse_product(inputs, in_tiles, columns, product, table_of(rooms))
-    product[:, columns:] = 0
+    _kept_alive, rooms = _rooms(len(matrix), torch.get_num_threads())
+    _sparse_product(inputs, in_tiles, columns, product, rooms)
     return product
+
+
+@lru_cache(maxsize=8)
+def _rooms(units: int, threads: int) -> tuple[list[Active], np.ndarray]:
+    """Callers can share them, since a kernel holds the interpreter's lock while it runs."""
+    rooms = [Active.room(units) for _ in range(threads)]
+    return rooms, table_of(rooms)
 
 
 @njit(**INNER)

@@ -101,7 +101,8 @@ def gather_gradients(
 
     Fields share no ids, so threads that take whole fields need no locks.
     """
-    dim = sums.shape[1]
+    dim, apart = sums.shape[1], joined.shape[1]
+    all_joined, all_gradients = joined.reshape(-1), joined_gradient.reshape(-1)
     for thread in prange(len(fields_of)):
         for tile in range(-(-len(ids) // TILE_ROWS) * fields_of.shape[1]):
             block, turn = divmod(tile, fields_of.shape[1])
@@ -112,6 +113,8 @@ def gather_gradients(
             for row in range(block * TILE_ROWS, min((block + 1) * TILE_ROWS, len(ids))):
                 if row + AHEAD < len(ids):
                     prefetch(slot_of, ids[row + AHEAD, first])
+                    prefetch(all_joined, (row + AHEAD) * apart + field * dim)
+                    prefetch(all_gradients, (row + AHEAD) * apart + field * dim)
                 end = first + 1
                 while end < last and ids[row, end] >= 0:
                     end += 1

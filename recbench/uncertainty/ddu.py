@@ -1,16 +1,28 @@
 """Deep Deterministic Uncertainty (Mukhoti et al., 2023)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
 from recbench.models.click.backbone import Recipe
 from recbench.options import Span
-from recbench.uncertainty.base import Evidence, Method, Networks, Scores, State, probability_of
+from recbench.uncertainty.base import (
+    Evidence,
+    Method,
+    Networks,
+    Predictor,
+    Scores,
+    State,
+    probability_of,
+)
 from recbench.uncertainty.gaussians import Moments, fit_mixture, log_density
+
+BATCHES_AT_ONCE = 4
 
 RowFilter = Callable[[Tensor, Tensor], Tensor]
 """From a batch's logits and labels to a mask of the rows to fit on."""
@@ -52,3 +64,9 @@ class Ddu(Method):
     def score(self, networks: Networks, state: State, inputs: Any) -> Scores:
         logits, features = networks[0](inputs)
         return Scores(probability_of(logits), -log_density(state, features))
+
+    def pick(self, predictor: Predictor, pool: Iterable[Any], size: int, count: int) -> np.ndarray:
+        """In larger batches: a row costs so little that the Python around a batch shows."""
+        batches = iter(pool)
+        groups = iter(lambda: list(islice(batches, BATCHES_AT_ONCE)), [])
+        return super().pick(predictor, map(torch.cat, groups), size, count)

@@ -100,6 +100,14 @@ def test_a_copy_or_a_half_written_part_is_not_read_twice(folder, capsys):
     assert ", ".join(copies) in " ".join(capsys.readouterr().err.split())
 
 
+def test_a_flag_for_text_is_said_not_to_apply_to_parquet(folder, monkeypatch):
+    notices = []
+    monkeypatch.setattr("recbench.progress.notice", notices.append)
+    path = folder({"1.parquet": {"a": [1]}})
+    assert open_table(path).columns == open_table(path, sep=";").columns == ["a"]
+    assert notices == [f"--sep and --encoding do not apply to {path}, which is Parquet."]
+
+
 def test_parquet_parts_may_each_have_a_column_of_their_own(folder):
     both = {"a": [1], "b": [2]}
     path = folder({"1.parquet": both | {"old": [3]}, "2.parquet": both | {"new": [4]}})

@@ -141,11 +141,25 @@ def test_a_model_is_fitted_and_used_alike_in_every_layout(results, commands):
         ("compare {log} --label y --baseline p --candidate q --user user", "comparison.csv"),
         ("slices {log} --label y --probability p --over day,item", "slices.csv"),
         ("drift {log} {log} --numeric p,q", "drift.csv"),
+        (
+            "selective --data {log} --label y --numeric p,q --methods margin --seeds 1 --threads 1"
+            " --backbone deepfm:epochs=1:hidden=8",
+            "metrics.csv",
+        ),
+        ("safer --data {log} --user user --item item --models ease --threads 1", "metrics.csv"),
     ],
-    ids=["judge", "compare", "slices", "drift"],
+    ids=["judge", "compare", "slices", "drift", "selective", "safer"],
 )
-def test_a_file_and_a_folder_get_the_same_verdict(results, command, result):
-    layouts = ["headerless", "json_lines partitions"]
-    first, second = results([command + " --out {out}"], "{out}/" + result, layouts)
+def test_a_file_and_a_folder_get_the_same_verdict(results, command, result, monkeypatch):
+    monkeypatch.setattr("recbench.report.figures.draw", lambda run: [])
+    layouts = ["headerless", "spreadsheet", "json_lines partitions", "parquet parts"]
+    first, *others = map(untimed, results([command + " --out {out}"], "{out}/" + result, layouts))
     assert len(first)
-    pd.testing.assert_frame_equal(first, second)
+    for other in others:
+        pd.testing.assert_frame_equal(first, other)
+
+
+def untimed(table):
+    return (
+        table[~table.metric.str.contains("latency|per_s|seconds")] if "metric" in table else table
+    )

@@ -54,6 +54,8 @@ def open_table(
     first = tables[0]
     if columns and not isinstance(first, DelimitedTable):
         raise RecbenchError(f"{path} names its own columns, so leave out --columns.")
+    if (sep or encoding) and isinstance(first, ParquetTable):
+        progress.notice(f"--sep and --encoding do not apply to {path}, which is Parquet.")
     if isinstance(first, DelimitedTable) and first.title:
         progress.notice(
             f"Skipped the title above the header of {first.path}: {first.title[:60]!r}."

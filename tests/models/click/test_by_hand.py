@@ -51,7 +51,6 @@ def test_sparse_linear(threads, units, columns, nonzero):
     weight = torch.randn(columns, units)
     product = sparse_linear(inputs, weight)
     assert_close(product[:, :columns], inputs @ weight.T, atol=1e-4, rtol=0)
-    assert not product[:, columns:].any()
 
 
 def test_scoring_is_the_training_pass_under_the_same_masks():

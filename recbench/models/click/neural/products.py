@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -17,8 +16,7 @@ HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 # Elsewhere it is the faster, since it multiplies transposed matrices without a copy.
 PREFERS_ONEDNN = HAS_ONEDNN and HAS_AVX512 and "Intel" not in processor()
 SMALLEST_FOR_ONEDNN = 2**22  # multiplications; below this, setting up costs more than it saves
-# Skipping zeros pays while the weights stay in cache, and enough of the inputs are zero.
-MOST_SPARSE_INPUTS, MOST_NONZERO = 512, 0.7
+MOST_SPARSE_INPUTS = 512  # skipping zeros pays while the weights stay in cache
 FEWEST_SPARSE_ROWS = 256
 
 
@@ -32,14 +30,11 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 
 def sparse_linear(inputs: Tensor, weight: Tensor) -> Tensor:
-    """`linear` for inputs that may be mostly zeros. No gradient; it may add columns of zeros."""
+    """`linear` for scoring, which skips zero inputs. No gradient; it may add spare columns."""
     suits = inputs.is_cpu and inputs.dtype == torch.float32 and len(inputs) >= FEWEST_SPARSE_ROWS
     if not suits or inputs.shape[1] > MOST_SPARSE_INPUTS:
         return linear(inputs, weight)
-    rows = as_array(inputs.contiguous())
-    if np.mean(rows[:FEWEST_SPARSE_ROWS:8] != 0) > MOST_NONZERO:
-        return linear(inputs, weight)
-    return torch.from_numpy(sparse_product(rows, as_array(weight).T))
+    return torch.from_numpy(sparse_product(as_array(inputs.contiguous()), as_array(weight).T))
 
 
 class _OneDnnLinear(torch.autograd.Function):
