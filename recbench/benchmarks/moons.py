@@ -17,7 +17,7 @@ from recbench.models.click.neural.adam import Adam
 from recbench.models.click.neural.examples import seeded
 from recbench.models.click.neural.mlp import Mlp
 from recbench.models.click.neural.network import Output
-from recbench.models.click.neural.regularisers import capped, features_and_penalty
+from recbench.models.click.neural.regularisers import Penalty, capped, features_and_penalty
 from recbench.uncertainty.base import Evidence, Predictor
 
 METHODS = ("ensemble", "ddu", "pru")
@@ -84,10 +84,12 @@ def _train(points: _Points, recipe: Recipe) -> _Classifier:
         network = _Classifier()
     optimiser = Adam(network.parameters())
     labels = torch.from_numpy(points.labels).float()
-    with capped(network.body, recipe.cap):
+    penalty = Penalty(recipe, WIDTHS[-1])
+    with seeded(recipe.member, 1), capped(network.body, recipe.cap):
         for _ in range(STEPS):
+            penalty.redraw()
             features, deviation = (
-                features_and_penalty(network.body, points.inputs)
+                features_and_penalty(network.body, points.inputs, penalty.probe)
                 if recipe.penalty
                 else (network.body(points.inputs), 0)
             )

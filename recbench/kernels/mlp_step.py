@@ -53,6 +53,8 @@ class HeadArrays(NamedTuple):
     weight: np.ndarray
     directions: np.ndarray
     phases: np.ndarray
+    probe: np.ndarray
+    """One row: the weights with which the gradient penalty sums the features."""
     angles: np.ndarray
     cosines: np.ndarray
     weight_sums: np.ndarray
@@ -97,11 +99,12 @@ def _add_to_weights(layers: Any, actives: Any, at: int, inputs: Any) -> None:
 
 
 @njit(**INNER)
-def _penalise(layers: Any, actives: Any, weight: float, g: Any, rows: int) -> float:
-    """weight · Σ (‖g‖ − 1)², where g is a row of ones pulled back through the masked weights."""
+def _penalise(layers: Any, actives: Any, weight: float, probe: Any, g: Any, rows: int) -> float:
+    """weight · Σ (‖g‖ − 1)², where g is the probe pulled back through the masked weights."""
     top, width, loss = read_layer(layers, len(layers) - 1).gradient, g.shape[1], 0.0
-    for place in range(0, rows * top.shape[1], LANES):
-        store(top, place, zeros(LANES) + 1.0)
+    for row in range(rows):
+        for at in range(0, top.shape[1], LANES):
+            store(top, row * top.shape[1] + at, load(probe, at, LANES))
     _pull_back(layers, actives, rows, g, NO)
     for start in range(0, rows * width, width):
         squares = zeros(LANES)
@@ -180,7 +183,7 @@ def _part(
         exchange(fields, ids, first, rows, summed, YES)
         _forward(layers, actives, dropouts, summed, first, rows)
         if penalty:
-            loss += _penalise(layers, actives, share * penalty, fields.gradient, rows)
+            loss += _penalise(layers, actives, share * penalty, head.probe, fields.gradient, rows)
 
         read, slopes, scale = top.outputs, top.gradient, math.sqrt(2 / features)
         if len(head.directions):

@@ -6,7 +6,8 @@ def test_help_and_list_import_nothing_heavy():
     script = (
         "import sys\nfrom recbench.cli import app\n"
         "for word in ('--help', 'list'): app([word], standalone_mode=False)\n"
-        "heavy = {'torch', 'numba', 'numpy', 'pandas', 'pyarrow', 'matplotlib', 'filelock'} & set(sys.modules)\n"
+        "heavy = {'torch', 'numba', 'numpy', 'pandas', 'pyarrow', 'matplotlib', 'filelock'}\n"
+        "heavy &= set(sys.modules)\n"
         "assert not heavy, heavy"
     )
     subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)

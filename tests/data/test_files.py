@@ -56,7 +56,7 @@ def saved(folder, content, name="table.csv"):
         (CLEAN, {"columns": ("id", "city")}),
         ('007,"Köln"\n4e87,NA\n1.0,\\N\n', {"columns": ("id", "city")}),
         ("007\1Köln\n4e87\1NA\n1.0\1\\N\n", {"columns": ("id", "city")}),
-        (gzip.compress(CLEAN.encode()), {}),
+        (gzip.compress(CLEAN.encode(), mtime=0), {}),
         ('{"id":"007","city":"Köln"}\n\n{"city":"NA","id":"4e87"}\r\n{"id":"1.0"}', {}),
         (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
@@ -67,7 +67,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content, flags):
 
 
 def test_gzip(tmp_path):
-    packed = gzip.compress(CLEAN.encode())
+    packed = gzip.compress(CLEAN.encode(), mtime=0)
     assert open_table(saved(tmp_path, packed, "a.csv.gz")).read().to_pydict() == ROWS
     with pytest.raises(RecbenchError, match="cut short"):
         open_table(saved(tmp_path, packed[:-12], "b.csv.gz")).read()

@@ -139,7 +139,7 @@ def test_an_id_is_the_same_in_a_part_that_pandas_wrote_with_a_gap(folder):
         ({"train.csv": PART, "val.csv": PART}, "", "a split, train.csv and val.csv"),
         ({"_SUCCESS": ""}, "", "no CSV, JSON Lines or Parquet"),
         ({"1.parquet": {"a": [1]}, "2.parquet": b"PAR1\0"}, "", r"2\.parquet cannot be read"),
-        ({"1.csv": PART, "2.csv.gz": gzip.compress(PART.encode())[:-12]}, "", "cut short"),
+        ({"1.csv": PART, "2.csv.gz": gzip.compress(PART.encode(), mtime=0)[:-12]}, "", "cut short"),
     ],
 )
 def test_a_folder_that_is_no_plain_table_is_refused(folder, files, inside, message):

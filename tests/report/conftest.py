@@ -12,7 +12,7 @@ CONTROLS = ("random", "entropy", "margin", "count", "ease", "popularity")
 METHODS = ("mc-dropout", "ensemble", "ddu", "sngp", "pru:m=3", "pru:m=5", *CONTROLS[:4])
 
 
-def Measure(metric, setting, value, low=None, high=None, reason="", who=None):  # noqa: N802
+def Measure(metric, setting, value, low=None, high=None, reason="", who=None):
     """With an interval and `who`, it has parts too: noise of that width, which is `who`'s own."""
     parts = ""
     if low is not None and who is not None:

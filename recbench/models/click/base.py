@@ -33,6 +33,10 @@ class Recipe:
     random_features: int = 0
     length_scale: float = 1.0
     member: int = 0
+    signs: bool = False
+    """Whether the penalty sums the features with random signs."""
+    target: float = 1.0
+    """The norm that the penalty asks of that sum's gradient."""
 
 
 @dataclass

@@ -16,13 +16,14 @@ from recbench.models.click.neural.adam import Adam, FusedAdam
 from recbench.models.click.neural.by_autograd import ByAutograd
 from recbench.models.click.neural.mlp import Mlp
 from recbench.models.click.neural.products import sparse_linear
-from recbench.models.click.neural.regularisers import capped
+from recbench.models.click.neural.regularisers import Penalty, capped
 from recbench.runtime import Runtime
 
 RECIPES = {
     "plain": Recipe(),
     "loose cap": Recipe(cap=100),
     "cap and penalty": Recipe(cap=0.8, penalty=0.5),
+    "penalty with signs": Recipe(penalty=0.5, signs=True, target=3),
     "random features": Recipe(cap=0.8, random_features=300),
 }
 
@@ -83,9 +84,11 @@ def both_ways(layout, ids, recipe, hidden, dropout, biases=(0, 0.1), dtype=torch
     for layer in fast.body.layers:
         layer.linear.bias.detach().normal_(*biases)
     plain, labels = copy.deepcopy(fast), torch.rand(len(ids)).round()
+    penalty = Penalty(recipe, fast.width)
+    penalty.redraw()
     return (
-        two_pieces(fast, recipe, by_hand.ByHand(fast, recipe.penalty, dtype, 290), ids, labels),
-        two_pieces(plain, recipe, ByAutograd(plain, recipe.penalty, torch.float32), ids, labels),
+        two_pieces(fast, recipe, by_hand.ByHand(fast, penalty, dtype, 290), ids, labels),
+        two_pieces(plain, recipe, ByAutograd(plain, penalty, torch.float32), ids, labels),
     )
 
 

@@ -9,7 +9,7 @@ from recbench import RecbenchError, registry
 from recbench.data.clicks.encoder import Encoder, Layout, Rows
 from recbench.data.clicks.load import load_clicks
 from recbench.data.spec import DataSpec
-from recbench.evaluation.metrics.clicks import auc
+from recbench.evaluation.roc import auc
 from recbench.models.click.base import Recipe
 from recbench.models.click.neural.examples import id_batches
 from recbench.models.click.tree_inputs import TOKENS, TreeInputs, fit_inputs

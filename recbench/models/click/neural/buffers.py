@@ -148,7 +148,8 @@ class HeadBuffers(_Buffers):
             directions, angles = padded(network.expand.weight.shape[1], features), BLOCK_ROWS
             directions[:, :features] = as_array(network.expand.weight).T
             phases[:, :features] = as_array(network.expand.bias)
-        shared = self.weight, directions, phases
+        self.probe = padded(1, network.width)
+        shared = self.weight, directions, phases, self.probe
         self.arrays = [
             HeadArrays(*shared, padded(angles, features), padded(1, features), sums)
             for sums in self.weight_sums

@@ -10,7 +10,7 @@ from torch.nn.utils import parametrize
 from recbench.models.click.neural.adam import Adam
 from recbench.models.click.neural.embedding import Embedded
 from recbench.models.click.neural.network import Network
-from recbench.models.click.neural.regularisers import features_and_penalty
+from recbench.models.click.neural.regularisers import Penalty, features_and_penalty
 
 
 class Pass(NamedTuple):
@@ -25,18 +25,18 @@ class Pass(NamedTuple):
 class ByAutograd:
     """The twin of `ByHand`."""
 
-    def __init__(self, network: Network, penalty: float, dtype: torch.dtype) -> None:
+    def __init__(self, network: Network, penalty: Penalty, dtype: torch.dtype) -> None:
         self.network, self.penalty, self.dtype = network, penalty, dtype
         self.adam = Adam(network.parameters())
 
     def backward(self, ids: Tensor, labels: Tensor, share: float) -> Pass:
         """For a piece that is this share of the batch."""
-        network, penalty = self.network, self.penalty
+        network, penalty = self.network, self.penalty.weight
         embedded = network.embedding(ids, self.dtype)
         joined, shallow = embedded.joined.requires_grad_(), embedded.shallow.requires_grad_()
         with autocast(ids.device.type, self.dtype), parametrize.cached():
             if penalty:
-                hidden, deviation = features_and_penalty(network.body, joined)
+                hidden, deviation = features_and_penalty(network.body, joined, self.penalty.probe)
             else:
                 hidden = network.body(joined)
             logit = network.read_out(hidden, shallow).logit

@@ -16,6 +16,7 @@ from recbench.models.click.neural.embedding import Embedded
 from recbench.models.click.neural.mlp import Mlp
 from recbench.models.click.neural.network import Network
 from recbench.models.click.neural.products import MOST_SPARSE_INPUTS
+from recbench.models.click.neural.regularisers import Penalty
 
 ROWS_PER_SMALL_ID = 12  # with fewer, a field's table would cost about as much as it saves
 MOST_JOINED = 2048  # each thread has its own copy of the first layer's gradient
@@ -37,15 +38,15 @@ class ByHand:
     """It takes at most `rows` rows at a time. Only the first layer's forward product is dense, so
     only that one is taken in bf16; the others gain more by skipping zeros in float32."""
 
-    def __init__(self, network: Network, penalty: float, dtype: torch.dtype, rows: int) -> None:
+    def __init__(self, network: Network, penalty: Penalty, dtype: torch.dtype, rows: int) -> None:
         assert isinstance(network.body, Mlp)
-        self.embedding, self.penalty, self.dtype = network.embedding, float(penalty), dtype
+        self.embedding, self.penalty, self.dtype = network.embedding, penalty, dtype
         self.adam = FusedAdam(network.parameters())
         # A thread with less than a block would save less than adding up its gradients costs.
         threads = min(torch.get_num_threads(), math.ceil(rows / BLOCK_ROWS))
         first, *others = network.body.layers
         # The penalty needs each row's gradient in every field.
-        most_ids = 0 if penalty else rows // ROWS_PER_SMALL_ID
+        most_ids = 0 if penalty.weight else rows // ROWS_PER_SMALL_ID
         self.first = FirstLayerBuffers(first, threads, self.embedding, most_ids, rows)
         self.layers = [self.first, *(LayerBuffers(layer, threads) for layer in others)]
         self.head = HeadBuffers(network, threads)
@@ -76,9 +77,10 @@ class ByHand:
         dropouts = np.array([layer.prepare() for layer in self.layers])
         product = NO_PRODUCT if self.dtype == torch.float32 else first.product(rows, self.dtype)
         logits = shallow + self.head.prepare()
+        self.head.probe[0, : len(self.penalty.probe)] = self.penalty.probe.numpy()
         forward_and_backward(
             *self._tables, dropouts, id_array, joined, product, logits, labels.numpy(),
-            share / rows, self.penalty, self.head.features, gradient, self._losses,
+            share / rows, self.penalty.weight, self.head.features, gradient, self._losses,
         )  # fmt: skip
         for layer in self.layers:
             layer.store_gradients()

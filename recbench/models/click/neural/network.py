@@ -45,6 +45,7 @@ class Network(nn.Module):
         self.embedding, self.body = embedding, body
         with torch.no_grad():
             width = body.eval()(torch.zeros(1, embedding.layout.fields * embedding.dim)).shape[1]
+        self.width: int = width
         self.expand = (
             RandomFeatures(width, random_features, length_scale)
             if random_features

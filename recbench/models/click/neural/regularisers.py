@@ -9,6 +9,7 @@ from torch.nn import functional
 from torch.nn.utils import parametrize
 
 from recbench.kernels.mlp_step import SMALLEST_NORM
+from recbench.models.click.base import Recipe
 from recbench.models.click.neural.mlp import Mlp
 
 
@@ -50,15 +51,29 @@ def cap_of(layer: nn.Linear) -> SpectralCap | None:
     return next((module for module in layer.modules() if isinstance(module, SpectralCap)), None)
 
 
-def features_and_penalty(body: nn.Module, joined: Tensor) -> tuple[Tensor, Tensor]:
-    """The features, and the mean (‖g‖ − 1)², where g is the gradient of a row's summed features."""
+class Penalty:
+    """The gradient penalty of one training run: its weight, and how it sums the features."""
+
+    def __init__(self, recipe: Recipe, features: int, device: str = "cpu") -> None:
+        self.weight, self._has_signs = float(recipe.penalty), recipe.signs
+        # Dividing the features by the target asks for a norm of 1 in their place.
+        self.probe = torch.full((features,), 1 / recipe.target, device=device)
+
+    def redraw(self) -> None:
+        """Before each step."""
+        if self.weight and self._has_signs:
+            self.probe *= torch.randint_like(self.probe, 2) * 2 - 1
+
+
+def features_and_penalty(body: nn.Module, joined: Tensor, probe: Tensor) -> tuple[Tensor, Tensor]:
+    """The features, and the mean (‖g‖ − 1)², where g is the gradient of a row's features @ probe."""
     if isinstance(body, Mlp) and not body.has_batch_norm:
         activations = body.activations(joined)
         features = activations[-1]
-        gradient = body.pull_back(activations, features.new_ones(()))
+        gradient = body.pull_back(activations, probe)
     else:
         features = body(joined)
-        (gradient,) = torch.autograd.grad(features.sum(), joined, create_graph=True)
+        (gradient,) = torch.autograd.grad((features * probe).sum(), joined, create_graph=True)
     return features, (_Norms.apply(gradient) - 1).square().mean()
 
 

@@ -21,7 +21,7 @@ from recbench.models.click.neural.feeding import Feeder
 from recbench.models.click.neural.lazy_adam import FusedLazyAdam, LazyAdam
 from recbench.models.click.neural.network import Network
 from recbench.models.click.neural.products import HAS_AVX512
-from recbench.models.click.neural.regularisers import capped
+from recbench.models.click.neural.regularisers import Penalty, capped
 from recbench.runtime import Runtime
 
 if TYPE_CHECKING:
@@ -66,7 +66,8 @@ class Trainer:
         self.sparse: LazyAdam = (
             FusedLazyAdam(*table, self.batch) if self.on_cpu else LazyAdam(*table)
         )
-        setup = network, recipe.penalty, self.dtype
+        self.penalty = Penalty(recipe, network.width, runtime.device)
+        setup = network, self.penalty, self.dtype
         is_by_hand = self.on_cpu and by_hand.suits(network)
         self.dense = by_hand.ByHand(*setup, self.piece_rows) if is_by_hand else ByAutograd(*setup)
 
@@ -120,6 +121,7 @@ class Trainer:
     def step(self, ids: Tensor, labels: Tensor) -> Tensor | float:
         count, losses = math.ceil(len(ids) / self.piece_rows), []
         pieces = [t.tensor_split(count) if count > 1 else [t] for t in (ids, labels)]
+        self.penalty.redraw()
         for piece, clicks in zip(*pieces, strict=True):
             loss, embedded, gradients = self.dense.backward(piece, clicks, len(piece) / len(ids))
             self.sparse.add(piece, embedded, gradients)
