@@ -17,6 +17,10 @@ class RecbenchError(Exception):
     """Something the user can mend. The message names the cause and the remedy."""
 
 
+class ShortageError(RecbenchError):
+    """Too little memory is free just now."""
+
+
 class DivergedError(RecbenchError):
     """Training stopped being finite."""
 

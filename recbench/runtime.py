@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from recbench import progress
-from recbench.errors import RecbenchError, unknown
+from recbench.errors import RecbenchError, ShortageError, unknown
 from recbench.machine import allowed_cores, available_memory, default_threads
 from recbench.machine import processor as processor
 from recbench.machine import usable_cores as usable_cores
@@ -79,7 +79,7 @@ def require_memory(needed_bytes: float, job: str, remedy: str) -> None:
     """Refuse, before it starts, a job that would not fit in memory."""
     available = available_memory()
     if needed_bytes > available:
-        raise RecbenchError(
+        raise ShortageError(
             f"{job} needs about {needed_bytes / 1e9:,.1f} GB of memory, and "
             f"{available / 1e9:,.1f} GB is free. {remedy}"
         )

@@ -9,10 +9,12 @@ Numba's compiled kernels are on disk for both, as they are after a user's first 
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
@@ -30,7 +32,11 @@ LONG = {
     "active, 50 steps": "active --data ml-1m --methods pru,random",
     "ood": "ood --data ml-1m --holdout genre:3",
 }
-WARM_UP = "selective --data demo --methods pru,sngp,mc-dropout --backbone deepfm:epochs=1"
+# The defaults of PRU and DDU now leave the gradient penalty out, which saves time by itself.
+AS_RELEASED = ":cap=3:penalty=0.01:signs=false:features=hidden:ridge=1e-06"
+WARM_UP = (
+    "selective --data demo --methods pru:penalty=0.01,sngp,mc-dropout --backbone deepfm:epochs=1"
+)
 Column = dict[str, float]
 
 
@@ -72,7 +78,8 @@ def mean_aucs(metrics: pd.DataFrame) -> Column:
     """Each method's AUC on all test rows; for `active`, its mean over the steps."""
     is_auc = metrics.metric.isin(["auc", "auc_warm", "auc_cold"])
     aucs = metrics[is_auc & ~metrics.setting.str.contains("coverage")].astype({"value": float})
-    means = aucs.groupby(["method", "metric"], sort=False).value.mean()
+    names = aucs.method.str.removesuffix(AS_RELEASED)
+    means = aucs.groupby([names, "metric"], sort=False).value.mean()
     return {", ".join(key): value for key, value in means.items()}
 
 
@@ -82,24 +89,28 @@ def table(columns: dict[str, Column], corner: str, style: str) -> str:
 
 
 def compare(names: list[str], threads: int) -> str:
-    costs, aucs = {}, {"0.1.0": {}, "now": {}}
+    costs, aucs, ratios = {}, defaultdict(dict), []
     with tempfile.TemporaryDirectory() as scratch:
-        sources = {"0.1.0": export_release(Path(scratch)), "now": ROOT}
-        for source in sources.values():
+        release = export_release(Path(scratch))
+        for source in (release, ROOT):
             measure(source, WARM_UP, threads)
         for name in names:
-            for side, source in sources.items():
-                costs[f"`{name}`, {side}"], found = measure(source, COMPARED[name], threads)
+            typed = COMPARED[name]
+            same_work = re.sub(r"\b(pru|ddu)\b", rf"\1{AS_RELEASED}", typed)
+            sides = {
+                "0.1.0": (release, typed),
+                "same work": (ROOT, same_work),
+                "now": (ROOT, typed),
+            }
+            for side, (source, command) in sides.items():
+                costs[f"`{name}`, {side}"], found = measure(source, command, threads)
                 aucs[side] |= {f"`{name}`: {what}": value for what, value in found.items()}
-    totals = [column["**seconds in all**"] for column in costs.values()]
-    ratios = [
-        f"`{name}` is **{before / now:.2f}** times as fast"
-        for name, before, now in zip(names, totals[::2], totals[1::2], strict=True)
-    ]
-    aucs["difference"] = {what: aucs["now"][what] - value for what, value in aucs["0.1.0"].items()}
-    return "\n\n".join(
-        [f"{', and '.join(ratios)}.", table(costs, "", ".1f"), table(aucs, "test AUC", ".4f")]
-    )
+            before, same, now = (costs[f"`{name}`, {side}"]["**seconds in all**"] for side in sides)
+            ratios.append(
+                f"`{name}` is **{before / now:.2f}** times as fast as typed, and "
+                f"**{before / same:.2f}** times for the same work."
+            )
+    return "\n\n".join([" ".join(ratios), table(costs, "", ".1f"), table(aucs, "test AUC", ".4f")])
 
 
 def main() -> None:

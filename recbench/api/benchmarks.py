@@ -17,9 +17,10 @@ from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError, unknown
 from recbench.options import Options
 from recbench.report.outputs import metrics_frame
-from recbench.runs.cells import describe
-from recbench.runs.execute import execute, run_serially
+from recbench.runs.cells import describe, run_serially
+from recbench.runs.execute import execute
 from recbench.runs.plan import PlannedStudy, Study, plan_study
+from recbench.runs.tuning import tune_studies
 from recbench.runtime import Runtime
 from recbench.store.files import expand_home
 from recbench.store.records import Run
@@ -111,6 +112,7 @@ def _as_source(data: Any, file: Path) -> str:
 
 def _without_files(study: PlannedStudy) -> Run:
     """Nobody would see the figures, so the cells that only feed them are skipped."""
+    tune_studies([study], run_serially)
     jobs, records = [job for job in study.jobs if job.cell.task != "map"], []
     for job, result in progress.track(run_serially(jobs), "Cells", len(jobs)):
         if result.record.error:

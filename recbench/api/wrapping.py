@@ -17,7 +17,7 @@ from recbench.uncertainty.base import Evidence, Predictor, Scores
 
 METHODS = ("pru", "ddu", "mc-dropout")
 OUTPUTS = ("logits", "probabilities")
-TRAINING_OPTIONS = {"cap", "penalty", "batch_norm"}
+TRAINING_OPTIONS = {"cap", "penalty", "signs", "target", "delay", "batch_norm"}
 BATCHES = "train must give (inputs, labels) batches, as a DataLoader or [(inputs, labels)] does."
 
 

@@ -20,11 +20,13 @@ from recbench.benchmarks.clicks import (
     truth_of,
 )
 from recbench.benchmarks.layout import Layout, grouped, joined, metrics_of
+from recbench.benchmarks.search import Objective
 from recbench.data.clicks.encoder import Encoder, Rows
 from recbench.data.clicks.review import review
 from recbench.data.clicks.table import ClickTable
 from recbench.errors import RecbenchError
 from recbench.evaluation.curves import CEILING, TEST_SETS, own_summaries, with_summaries
+from recbench.evaluation.metrics.clicks import Auc
 from recbench.evaluation.metrics.learning import CurveArea, FinalAuc
 from recbench.evaluation.predictions import Predictions
 from recbench.runtime import Runtime
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from recbench.benchmarks.learner import Learner
 
 MOST_STEPS = 10_000
+TRIAL_START, TRIAL_STEPS, TRIAL_STEP_SHARE = 0.5, 2, 0.1
 PAPER_SETTINGS = {
     "ml-1m": {"warm_above": 200},
     "taobao": {"warm_above": 2000, "steps": 15, "step_size": 50_000},
@@ -54,6 +57,7 @@ class Active(ClickBenchmark):
     prediction_options = set(task_options)  # noqa: RUF012
     makes_own_split = True
     default_methods = ("mc-dropout", "ensemble", "ddu", "sngp", "pru", *CONTROLS)
+    backbone_task = CEILING
 
     steps: int | None = option(None, "N", ge=1, le=MOST_STEPS)
     """Rounds of labelling (50; Taobao 15)."""
@@ -113,7 +117,20 @@ class Active(ClickBenchmark):
         return super().identity(cell, data, runtime), data.user
 
     def method_label(self, cell: Cell) -> str:
-        return "random" if cell.task == CEILING else cell.method
+        return "random" if cell.task == CEILING else super().method_label(cell)
+
+    def on_validation(self, data: ClickTable, part: str) -> "ActiveTrial":
+        own = self._settled(data).model_dump(
+            include={"methods", "backbone", "retrain", "warm_above"}
+        )
+        trial = ActiveTrial(**own, start=TRIAL_START, steps=TRIAL_STEPS, labelled=self.start)
+        split = trial._split(data)
+        require_trainable(data, *split.start(TRIAL_START, 0), "a trial's half of the starting set")
+        return trial.with_defaults(step_size=math.ceil(TRIAL_STEP_SHARE * len(split.pool)))
+
+    def objectives(self, part: str) -> tuple[Objective, Objective]:
+        final = Objective.highest(f"AUC after {TRIAL_STEPS} steps", FinalAuc.at("warm"))
+        return Objective.highest("AUC", Auc.at("warm")), final
 
     def training(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Training:
         learner, labelled = self._start(cell, data, runtime)
@@ -198,6 +215,20 @@ class Active(ClickBenchmark):
 
     def _split(self, data: ClickTable) -> ActiveSplit:
         return _split(data.folder, self._settled(data).warm_above)
+
+
+class ActiveTrial(Active):
+    """Active learning within seed 0's starting set, so that tuning needs no further label."""
+
+    prediction_options = Active.prediction_options | {"labelled"}
+
+    labelled: float
+    """The starting set's share of the real pool."""
+
+    def _split(self, data: ClickTable) -> ActiveSplit:
+        whole = super()._split(data)
+        train, valid = map(np.sort, whole.start(self.labelled, 0))
+        return ActiveSplit(train, valid, valid, whole.warm_above)
 
 
 def _picks(acquired: list[np.ndarray]) -> Predictions:

@@ -8,18 +8,19 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar
 
 import pyarrow as pa
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from recbench import registry
 from recbench.benchmarks.layout import Layout
+from recbench.benchmarks.search import Search
 from recbench.data.spec import DataSpec
 from recbench.evaluation.predictions import Predictions
 from recbench.options import Options
 from recbench.runtime import Runtime
-from recbench.store.records import DataInfo, Measure, Record, Run
+from recbench.store.records import Choice, DataInfo, Measure, Record, Run
 
 
 class Data(Protocol):
@@ -30,6 +31,8 @@ class Data(Protocol):
 
 
 D = TypeVar("D", bound=Data)
+
+MOST_TRIALS = 10_000
 
 Fit = tuple[str, str, Callable[[Path], None]]
 """A model in the cache, as `cache.entry` takes it: its kind, its key, and how to train it."""
@@ -45,6 +48,12 @@ class Cell:
     part: str = ""
     task: str = "score"
     family: str = "paper"
+    tuning: tuple[Choice, ...] = ()
+
+    def label(self, kind: registry.Kind, fold: int = 0) -> str:
+        """The component to build: as it was typed, with any options that tuning chose."""
+        chosen = (c.label for c in self.tuning if c.kind == kind and c.fold in (None, fold))
+        return next(chosen, self.method if kind == "method" else self.model)
 
 
 @dataclass
@@ -106,6 +115,18 @@ class Benchmark(Options, Generic[D]):
     rows_are_predictions: ClassVar[bool] = True
     """If so, a cell's predictions are read back from rows/, and not stored a second time."""
 
+    tune: int = option(0, "N", ge=0, le=MOST_TRIALS)
+    """First give each component N trials on validation data."""
+
+    @model_validator(mode="after")
+    def _tunes_apart_from_what_it_scores(self) -> Self:
+        if self.tune and getattr(self, "split", "") == "validation":
+            raise ValueError(
+                "--tune chooses on the validation data, so scoring that would flatter every "
+                "choice. Leave out --split validation, or use recbench tune"
+            )
+        return self
+
     @abstractmethod
     def load(self, spec: DataSpec) -> D: ...
 
@@ -119,6 +140,14 @@ class Benchmark(Options, Generic[D]):
 
     def evaluation_identity(self, data: D) -> Any:
         """The options, as JSON, that decide only how predictions are evaluated."""
+        return None
+
+    def searches(self, cell: Cell, data: D) -> list[Search]:
+        """What `--tune` chooses for this cell. Refuses data that has no room for trials."""
+        return []
+
+    def trial_identity(self, data: D) -> Any:
+        """What else decides a trial's value, beside its cell's `identity` and the data."""
         return None
 
     def can_evaluate(self, record: Record) -> bool:

@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from recbench import progress, registry
 from recbench.benchmarks.base import Benchmark, Cell, Fit, option
+from recbench.benchmarks.search import TRIAL, Objective, Search
 from recbench.data.clicks.encoder import Encoder, Rows
 from recbench.data.clicks.load import load_clicks
 from recbench.data.clicks.table import ClickTable
@@ -36,6 +37,8 @@ class ClickBenchmark(Benchmark[ClickTable]):
     default_methods: ClassVar[tuple[str, ...]] = (*PAPER_METHODS, *CONTROLS)
     prediction_options: ClassVar[set[str]] = set()
     """The fields, beyond the cell's own components, that its predictions depend on."""
+    backbone_task: ClassVar[str] = TRIAL
+    """The task of the cells that try a backbone's options."""
 
     methods: tuple[str, ...] | None = option(None, "NAME...", min_length=1)
     """Uncertainty methods, such as pru:m=5. By default the paper's, and the controls."""
@@ -119,13 +122,28 @@ class ClickBenchmark(Benchmark[ClickTable]):
     def training(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Training:
         """What the cell's first models are trained from."""
 
+    def searches(self, cell: Cell, data: ClickTable) -> list[Search]:
+        trial, (skill, use) = self.on_validation(data, cell.part), self.objectives(cell.part)
+        plain = Cell(cell.model, "random", part=cell.part, task=self.backbone_task)
+        own = Cell(cell.label("backbone"), self.method_label(cell), part=cell.part, task=TRIAL)
+        return [Search("backbone", plain, trial, skill), Search("method", own, trial, use)]
+
+    @abstractmethod
+    def on_validation(self, data: ClickTable, part: str) -> "ClickBenchmark":
+        """The same task, without the test rows."""
+
+    @abstractmethod
+    def objectives(self, part: str) -> tuple[Objective, Objective]:
+        """What a backbone is tuned for, and what a method is."""
+
     def method_label(self, cell: Cell) -> str:
-        return cell.method
+        return cell.label("method")
 
     def components(self, cell: Cell, rows: int, runtime: Runtime) -> "tuple[ClickModel, Method]":
         """The cell's backbone, resolved for this many training rows, and its method."""
-        backbone = registry.create("backbone", cell.model).resolved(rows, runtime.device)
-        return backbone, registry.create("method", self.method_label(cell))
+        backbone = registry.create("backbone", cell.label("backbone"))
+        method = registry.create("method", self.method_label(cell))
+        return backbone.resolved(rows, runtime.device), method
 
     def require_room(self, table: ClickTable, scored_rows: int) -> int:
         """Refuse what would not fit in memory. Returns the disk that one seed's models take."""

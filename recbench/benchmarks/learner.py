@@ -55,7 +55,7 @@ class Learner:
         }
 
     def backbone(self, rows: int) -> ClickModel:
-        backbone = registry.create("backbone", self.cell.model)
+        backbone = registry.create("backbone", self.cell.label("backbone"))
         return backbone.resolved_while_growing(rows, self.typical_rows, self.runtime.device)
 
     def test_after(self, labelled: np.ndarray) -> list[Measure]:

@@ -1,5 +1,6 @@
 """One cell of `safer`: a fit for each fold, then its users' lists, ranks and forecasts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,18 +30,19 @@ CROSS_FITTED = (
 
 @dataclass
 class ListMaker:
-    model: Recommender
+    models: Sequence[Recommender]
+    """One for each fold."""
     split: Interactions
     part: Split
     seed: int
     runtime: Runtime
 
-    def outcome(self, depth: int, curve_k: int, always_draw: bool) -> Outcome:
+    def outcome(self, depth: int, curve_k: int, always_draw: bool, lists_only: bool) -> Outcome:
         """`always_draw` asks for the convergence curve even where it takes a fit of its own."""
         ranked, fits, curve, forecaster = [], [], None, None
         depth = min(depth, len(self.split.item_ids))
-        for fold in self.split.folds(self.part):
-            model, is_unseen = self.model.resolved(fold.train), self._validates(fold)
+        for model, fold in zip(self.models, self.split.folds(self.part), strict=True):
+            model, is_unseen = model.resolved(fold.train), not lists_only and self._validates(fold)
             if self.seed == 0 and self._validation and (is_unseen or always_draw):
                 curve = Convergence(model, self._validation, curve_k)
                 if not is_unseen:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,7 @@ from recbench.benchmarks.clicks import (
     truth_of,
 )
 from recbench.benchmarks.layout import BEYOND, Layout, grouped, joined, metrics_of
+from recbench.benchmarks.search import TRIAL, Objective
 from recbench.data.clicks.encoder import Rows
 from recbench.data.clicks.review import review
 from recbench.data.clicks.table import ClickTable
@@ -50,8 +51,8 @@ class Ood(ClickBenchmark):
     name, title = "ood", "Out-of-distribution detection"
     units = "AUROC says how well uncertainty tells held-out rows from the others; 0.5 is chance."
     figures = ("maps",)
-    task_options = {"noise": 2.0}  # noqa: RUF012
-    prediction_options = {"noise"}  # noqa: RUF012
+    task_options = {"noise": 2.0, "split": "test"}  # noqa: RUF012
+    prediction_options = {"noise", "split"}  # noqa: RUF012
     makes_own_split = True
 
     holdout: tuple[str, ...] = option((), "WHAT...")
@@ -59,6 +60,8 @@ class Ood(ClickBenchmark):
     (the latest tenth)."""
     noise: float = option(2.0, "X", ge=0)
     """The noisy variant's noise, in standard deviations of the embeddings."""
+    split: Literal["validation", "test"] = option("test", "test|validation")
+    """validation holds out the next rarest values, or latest rows, from the training rows."""
 
     @field_validator("holdout")
     @classmethod
@@ -67,12 +70,12 @@ class Ood(ClickBenchmark):
 
     def plan(self, data: ClickTable, seeds: int, runtime: Runtime) -> Plan:
         holdouts = list(self.holdout or [_default_holdout(data)])
-        first = _split(data.folder, holdouts[0])
+        first = _split(data.folder, holdouts[0], self.split)
         counts = {"train": len(first.train), "valid": len(first.valid)}
         info = self.pooled(data, counts | {"test": len(first.inside) + len(first.outside)})
         plan = Plan([], info, [], settled={"holdout": holdouts, "methods": self.all_methods})
         for text in holdouts:
-            split = _split(data.folder, text)
+            split = _split(data.folder, text, self.split)
             require_trainable(data, split.train, split.valid, f"the training set without {text}")
             scored = 3 * (len(split.inside) + len(split.outside))
             plan.cache_bytes += seeds * self.require_room(data, scored)
@@ -80,6 +83,8 @@ class Ood(ClickBenchmark):
             plan.cells += cells
             plan.rows_bytes += len(cells) * scored * BYTES_PER_OUTPUT_ROW
             plan.notes.append(_describe(text, split))
+        if self.split == "validation":
+            plan.notes.append("These holdouts were made within the test's training rows.")
         review(data, first.train, first.valid, first.inside)
         plan.notes.append(
             f"Noisy: {NOISY_SHARE:.0%} of the OOD rows get Gaussian noise of {self.noise:g} times "
@@ -87,8 +92,17 @@ class Ood(ClickBenchmark):
         )
         return plan
 
+    def on_validation(self, data: ClickTable, part: str) -> "Ood":
+        split = _split(data.folder, part, "validation")
+        require_trainable(data, split.train, split.valid, f"the trials' training set for {part}")
+        return self.model_copy(update={"split": "validation", "tune": 0})
+
+    def objectives(self, part: str) -> tuple[Objective, Objective]:
+        skill = Objective.highest("AUC", Auc.at(holdout=part))
+        return skill, Objective.highest("AUROC on a second holdout", Auroc.at(holdout=part))
+
     def training(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Training:
-        train, valid = _training_rows(data.folder, cell.part)
+        train, valid = _training_rows(data.folder, cell.part, self.split)
         return self.components(cell, len(train), runtime)[0], train, valid
 
     def predict(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Outcome:
@@ -96,8 +110,8 @@ class Ood(ClickBenchmark):
         from recbench.models.click.neural.examples import id_batches
         from recbench.uncertainty.training import train_predictor, trained_model
 
-        split, device = _split(data.folder, cell.part), runtime.device
-        train, valid = _training_rows(data.folder, cell.part)
+        split, device = _split(data.folder, cell.part, self.split), runtime.device
+        train, valid = _training_rows(data.folder, cell.part, self.split)
         backbone, method = self.components(cell, len(train), runtime)
         clean, is_ood = _both_sides(train, split.inside, split.outside)
         if cell.task == "map":
@@ -110,7 +124,7 @@ class Ood(ClickBenchmark):
         )
         scores = np.stack(predictor.predict(id_batches(clean, device)))
         variants = {CLEAN: (clean, is_ood, scores)}
-        if "embeddings" in backbone.abilities:
+        if cell.task != TRIAL and "embeddings" in backbone.abilities:
             noisy = self._with_noise(scores, predictor, clean, is_ood, train, device)
             variants["noisy"] = clean, is_ood, noisy
         if split.matched_inside is not None and split.matched_outside is not None:
@@ -268,12 +282,21 @@ def _describe(text: str, split: OodSplit) -> str:
     )
 
 
-@lru_cache(maxsize=4)
-def _split(folder: Path, holdout: str) -> OodSplit:
-    return Holdout.parse(holdout).split(ClickTable(folder))
+@lru_cache(maxsize=8)
+def _split(folder: Path, holdout: str, split: str) -> OodSplit:
+    splitter, table = Holdout.parse(holdout), ClickTable(folder)
+    if split == "test":
+        return splitter.split(table)
+    outer = _split(folder, holdout, "test")
+    try:
+        return splitter.split(table, np.sort(np.concatenate([outer.train, outer.valid])))
+    except RecbenchError as error:
+        raise RecbenchError(
+            f"Validation takes a second holdout from the training rows, but there {error}"
+        ) from None
 
 
 @lru_cache(maxsize=1)
-def _training_rows(folder: Path, holdout: str) -> tuple[Rows, Rows]:
-    split = _split(folder, holdout)
-    return training_rows(ClickTable(folder), split.train, split.valid)
+def _training_rows(folder: Path, holdout: str, split: str) -> tuple[Rows, Rows]:
+    rows = _split(folder, holdout, split)
+    return training_rows(ClickTable(folder), rows.train, rows.valid)

@@ -14,7 +14,16 @@ from recbench import progress, registry
 from recbench.benchmarks.base import Benchmark, Cell, Evaluation, Outcome, Plan, option
 from recbench.benchmarks.layout import Layout
 from recbench.benchmarks.list_tables import list_tables
-from recbench.benchmarks.lists import Alphas, Audience, Cutoffs, Extras, evaluate_lists, tail_sizes
+from recbench.benchmarks.lists import (
+    Alphas,
+    Audience,
+    Cutoffs,
+    Extras,
+    evaluate_lists,
+    headline_alpha,
+    tail_sizes,
+)
+from recbench.benchmarks.search import TRIAL, Objective, Search
 from recbench.benchmarks.tail_groups import ATTRIBUTE
 from recbench.data.interactions.load import load_interactions
 from recbench.data.interactions.log import InteractionLog
@@ -23,11 +32,11 @@ from recbench.data.interactions.split_log import Interactions, Split
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError, unknown
 from recbench.evaluation.metrics.base import metric_of
-from recbench.evaluation.metrics.ranking import PerUser, TailMean
+from recbench.evaluation.metrics.ranking import PerUser, TailMean, WholeNdcg
 from recbench.evaluation.predictions import Predictions
 from recbench.runtime import Runtime
 from recbench.splits.interactions import LogSplitter
-from recbench.splits.users import MOST_FOLDS, HeldOutUsers
+from recbench.splits.users import MOST_FOLDS, HeldOutUsers, WithinFold
 from recbench.store.records import Record
 
 # The ++ variants are left out: at the default dim they are their parents.
@@ -85,7 +94,7 @@ class Safer(Benchmark[InteractionLog]):
         if self.folds and (self.split == "validation" or self.convergence):
             raise ValueError(
                 "with --folds every user is a test user, so there are no validation users to "
-                "evaluate, tune on or draw convergence from. Do that in a run without --folds"
+                "evaluate or to draw convergence from. Do that in a run without --folds"
             )
         return self
 
@@ -135,8 +144,29 @@ class Safer(Benchmark[InteractionLog]):
 
     def identity(self, cell: Cell, data: InteractionLog, runtime: Runtime) -> Any:
         # The protocol and the options left open follow from the split, which is in the key already.
-        model = registry.identity(registry.create("recommender", cell.model))
-        return model, self.split, self.convergence and cell.seed == 0
+        models = list(map(registry.identity, self._models_by_fold(cell)))
+        return models, self.split, self.convergence and cell.seed == 0
+
+    def searches(self, cell: Cell, data: InteractionLog) -> list[Search]:
+        """The goal is nDCG@all, since a tail of Recall can be zero whatever the options."""
+        alpha = headline_alpha(self.alpha) if min(self.alpha) < 1 else 1.0
+        goal = Objective.highest(f"nDCG@all at α = {alpha:g}", WholeNdcg.at(alpha=alpha))
+        own: dict[str, Any] = {"models": (cell.model,), "alpha": (alpha,), "k": (20,)}
+        own |= {"split": "validation", "protocol": self.protocol}
+        trying = Cell(cell.model, task=TRIAL)
+        if self.folds:
+            trials = (FoldTrial(**own, of_folds=self.folds, fold=n) for n in range(self.folds))
+            return [Search("recommender", trying, trial, goal, trial.fold) for trial in trials]
+        split = _split(data.folder, self.splitter)
+        if "validation" not in split.splits or not split.held_out("validation").targets.nnz:
+            raise RecbenchError(
+                f"--tune needs validation targets, and {data.info.name} has none. Add a validation "
+                "file or more data, or use --folds."
+            )
+        return [Search("recommender", trying, Safer(**own), goal)]
+
+    def trial_identity(self, data: InteractionLog) -> Any:
+        return self.splitter.fingerprint(data)
 
     def evaluation_identity(self, data: InteractionLog) -> Any:
         return self.alpha, self.k, self.metrics, self.attributes
@@ -147,9 +177,9 @@ class Safer(Benchmark[InteractionLog]):
     def predict(self, cell: Cell, data: InteractionLog, runtime: Runtime) -> Outcome:
         from recbench.benchmarks.list_making import ListMaker
 
-        model = registry.create("recommender", cell.model)
-        maker = ListMaker(model, _split(data.folder, self.splitter), self.split, cell.seed, runtime)
-        return maker.outcome(self._depth, self.k[0], self.convergence)
+        split = _split(data.folder, self.splitter)
+        maker = ListMaker(self._models_by_fold(cell), split, self.split, cell.seed, runtime)
+        return maker.outcome(self._depth, self.k[0], self.convergence, cell.task == TRIAL)
 
     def evaluate(self, cell: Cell, predictions: Predictions, data: InteractionLog) -> Evaluation:
         split = _split(data.folder, self.splitter)
@@ -173,6 +203,10 @@ class Safer(Benchmark[InteractionLog]):
     def _depth(self) -> int:
         return max(*self.k, SHORTEST_STORED_LIST)
 
+    def _models_by_fold(self, cell: Cell) -> list[Any]:
+        labels = (cell.label("recommender", fold) for fold in range(self.folds or 1))
+        return [registry.create("recommender", label) for label in labels]
+
     def _models_for(self, matrix: csr_array) -> tuple[list[str], list[str]]:
         """The models to run, each checked against the memory at hand, and notes on the choice."""
         models, notes = list(self.models or DEFAULT_MODELS), []
@@ -185,6 +219,17 @@ class Safer(Benchmark[InteractionLog]):
         for text in models:
             registry.create("recommender", text).resolved(matrix).require_room(matrix)
         return models, notes
+
+
+class FoldTrial(Safer):
+    """Validation among the users that one fold's fit is trained on. The fold's own play no part."""
+
+    of_folds: int
+    fold: int
+
+    @property
+    def splitter(self) -> LogSplitter:
+        return WithinFold(folds=self.of_folds, fold=self.fold)
 
 
 def audience_of(data: InteractionLog, split: Interactions, part: Split) -> Audience:

@@ -24,11 +24,12 @@ from recbench.benchmarks.clicks import (
 )
 from recbench.benchmarks.layout import BEYOND, Layout, grouped, joined, metrics_of
 from recbench.benchmarks.model_verdicts import with_model_verdicts
+from recbench.benchmarks.search import TRIAL, Objective
 from recbench.data.clicks.encoder import Rows
 from recbench.data.clicks.review import review
 from recbench.data.clicks.table import ClickTable
 from recbench.errors import RecbenchError
-from recbench.evaluation.metrics.base import measure_all
+from recbench.evaluation.metrics.base import BASIS_POINTS, measure_all
 from recbench.evaluation.metrics.clicks import Auc
 from recbench.evaluation.metrics.selective import AucGain, ClicksKept, PraucGain
 from recbench.evaluation.metrics.timings import Latency
@@ -86,6 +87,20 @@ class Selective(ClickBenchmark):
     def evaluation_identity(self, data: ClickTable) -> Any:
         return super().evaluation_identity(data), self.coverage
 
+    def on_validation(self, data: ClickTable, part: str) -> "Selective":
+        trial = {"split": "validation", "tune": 0, "coverage": (self._headline_coverage,)}
+        return self.model_copy(update=trial)
+
+    def objectives(self, part: str) -> tuple[Objective, Objective]:
+        """A method's is AUC on the rows kept. The gain alone would reward a worse network."""
+        coverage = _as_written(self._headline_coverage)
+        terms = (Auc(), 1.0), (AucGain.at(coverage=coverage), 1 / BASIS_POINTS)
+        return Objective.highest("AUC", Auc()), Objective(f"AUC at {coverage}% coverage", terms)
+
+    @property
+    def _headline_coverage(self) -> float:
+        return min(self.coverage, key=lambda coverage: abs(coverage - PAPERS_COVERAGE))
+
     def training(self, cell: Cell, data: ClickTable, runtime: Runtime) -> Training:
         train, valid, _ = _parts(data.folder)
         return self.components(cell, len(train), runtime)[0], train, valid
@@ -106,11 +121,14 @@ class Selective(ClickBenchmark):
             method, backbone, train, valid, cell.seed, runtime
         )
         probability, uncertainty = predictor.predict(id_batches(scored, runtime.device))
+        predictions = Predictions.of_clicks(scored.index, probability, uncertainty)
+        if cell.task == TRIAL:
+            return Outcome(predictions)
         # An ensemble passes over each row once per member.
         speed = sum(h.rows for h in histories) / sum(h.seconds for h in histories) / len(histories)
         timed = list(islice(id_batches(scored, runtime.device), TIMED_BATCHES))
         return Outcome(
-            Predictions.of_clicks(scored.index, probability, uncertainty),
+            predictions,
             [
                 measure("latency_ms_per_1k", latency_ms_per_1k(predictor, timed, runtime)),
                 measure("train_rows_per_s", speed or math.nan, "training took one step"),
@@ -161,15 +179,18 @@ def evaluate_selection(
     """For our own models and for outside ones alike."""
     outputs = predictions["probability"], predictions["uncertainty"]
     selection = Selection(truth, *outputs, click_rate, true_rates, predictions.get("fallback"))
-    as_written = [int(c) if c == int(c) else float(f"{c:g}") for c in coverages]
     return Evaluation(
         predictions.labelled(truth.labels).take(selection.surest_first()),
-        measure_all(selection, {"coverage": as_written}),
+        measure_all(selection, {"coverage": list(map(_as_written, coverages))}),
         truth.key,
         truth.sample,
         truth.sizes(),
         selection.auc_by_coverage(),
     )
+
+
+def _as_written(coverage: float) -> float:
+    return int(coverage) if coverage == int(coverage) else float(f"{coverage:g}")
 
 
 def latency_ms_per_1k(predictor: "Predictor", batches: list[Any], runtime: Runtime) -> float:

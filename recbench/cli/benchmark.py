@@ -38,7 +38,8 @@ def command_of(kind: Any) -> Callable[..., None]:
         return inspect.Parameter(name, keyword_only, default=None, annotation=annotation)
 
     parameters = [keyword("data", DATA_FLAGS[kind.reads]), keyword("flags", RunFlags)]
-    parameters += [keyword(name, _flag(kind, name)) for name in kind.model_fields]
+    own_first = sorted(kind.model_fields, key=lambda name: name == "tune")
+    parameters += [keyword(name, _flag(kind, name)) for name in own_first]
     run_benchmark.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return run_benchmark
 

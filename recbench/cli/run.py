@@ -1,3 +1,4 @@
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -32,8 +33,9 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Run a suite: a grid of benchmarks, data sets, components and seeds."""
+    from recbench.runs.cells import run_serially
     from recbench.runs.cluster.connect import Cluster
-    from recbench.runs.execute import execute, run_serially
+    from recbench.runs.execute import execute
     from recbench.runs.plan import plan_study
     from recbench.runs.suite import read_suite
 
@@ -55,7 +57,8 @@ def run(
             _list_cells(studies)
             return
         planned = [plan_study(study) for study in studies]
-        runs = execute(planned, cluster or run_serially)
+        with closing(cluster) if cluster else nullcontext(run_serially) as executor:
+            runs = execute(planned, executor)
         show_runs(zip(runs, (study.folder.path for study in planned), strict=True))
 
 
@@ -70,6 +73,7 @@ def _runtime(device: str, threads: int | None, workers: int | None, remote: bool
 def _list_cells(studies: "list[Study]") -> None:
     from recbench.runs.cells import describe
     from recbench.runs.plan import plan_study
+    from recbench.runs.tuning import tune_studies
 
     cells, left, refused = 0, 0, []
     for study in studies:
@@ -79,6 +83,8 @@ def _list_cells(studies: "list[Study]") -> None:
             refused.append(f"{study.out}: {error}")
             continue
         print(study.out)
+        if trials := tune_studies([planned], None):
+            print(f"  to do  {trials} trials or more")
         missing = {job.key for job in planned.missing}
         for job in planned.jobs:
             print(f"  {'to do' if job.key in missing else 'done '}  {describe(job.cell)}")

@@ -36,17 +36,19 @@ def tune(
     """Tune methods, recommenders or (given neither) backbones on validation data."""
     from recbench.report.tuning import tuning_table
     from recbench.runs import objectives
+    from recbench.runs.cells import run_serially
     from recbench.runs.plan import default_folder, require_seeds
-    from recbench.runs.tuning import Tuner, require_optuna
+    from recbench.runs.sampler import require_optuna
+    from recbench.runs.tuning import Tuner, run_trials
     from recbench.store.destination import check_folder
 
     require_optuna()
     if models and not (methods or backbones):
-        labels, objective = models, objectives.for_recommenders(metric, alpha)
+        searches = objectives.for_recommenders(models, metric, alpha)
     elif methods and not models and len(backbones or ()) <= 1:
-        labels, objective = methods, objectives.for_methods((backbones or ["deepfm"])[0], coverage)
+        searches = objectives.for_methods(methods, (backbones or ["deepfm"])[0], coverage)
     elif backbones and not (methods or models):
-        labels, objective = backbones, objectives.for_backbones()
+        searches = objectives.for_backbones(backbones)
     else:
         raise RecbenchError("Tune one kind: --models, --methods (on one backbone) or --backbone.")
     require_seeds(flags.seeds)
@@ -56,17 +58,22 @@ def tune(
         check_folder(flags.out, inputs, ["tuning.json"])
 
     with progress.showing(not flags.quiet):
-        benchmarks = [objective.benchmark(label) for label in labels]
-        runtime, loaded = flags.runtime(), benchmarks[0].load(spec)
+        benchmark, objective = searches[0].benchmark, searches[0].objective
+        runtime, loaded = flags.runtime(), benchmark.load(spec)
         file = Path(flags.out or default_folder("tune", loaded.info.name), "tuning.json")
         check_folder(file.parent, inputs, [file.name])
-        tuner = Tuner(objective, loaded, runtime, flags.seeds, file)
-        searches = {label: tuner.search(label, trials) for label in labels}
-        tried = {label: [(t.label, t.value) for t in found] for label, found in searches.items()}
+        benchmark.plan(loaded, flags.seeds, runtime)  # refuses data that cannot serve
+        tuners = {s.label: Tuner(s, loaded, runtime, flags.seeds, trials, file) for s in searches}
+        run_trials(list(tuners.values()), run_serially)
+        found = {label: tuner.trials for label, tuner in tuners.items()}
+        tried = {label: [(t.label, t.value) for t in its] for label, its in found.items()}
         print(tuning_table(objective.title, loaded.info, tried))
+        for choice in (tuner.choice() for tuner in tuners.values()):
+            if choice.edges:
+                progress.warn(f"{choice.label} is at the edge of the range of {choice.edges[0]}.")
         progress.notice(f"Every trial is in {file}")
-        failed = [found for found in searches.values() if all(t.value is None for t in found)]
-        for found in failed:
-            progress.warn(f"Every trial of {found[0].label} failed: {found[0].error}")
+        failed = [its[0] for its in found.values() if all(t.value is None for t in its)]
+        for first in failed:
+            progress.warn(f"Every trial of {first.label} failed: {first.error}")
     if failed:
         raise typer.Exit(1)

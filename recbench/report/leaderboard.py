@@ -9,7 +9,7 @@ from recbench.errors import printable
 from recbench.evaluation.marks import Test
 from recbench.report.table import Table, tabulate
 from recbench.report.wording import explain
-from recbench.store.records import DataInfo, Record, Run, RunInfo
+from recbench.store.records import COLLAPSED, DataInfo, Record, Run, RunInfo
 
 # Control codes, line breaks, and the marks that change the direction of writing.
 UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
@@ -70,7 +70,8 @@ def _counts(info: RunInfo) -> list[str]:
 
 def _from_cells(records: list[Record]) -> list[str]:
     failures = _attributed([(f"failed: {r.error}", r) for r in records if r.error], records, " ")
-    notes = _attributed([(note, r) for r in records for note in r.notes], records, ": ")
+    said = [(note, r) for r in records for note in r.notes if not note.startswith(COLLAPSED)]
+    notes = _attributed(said, records, ": ")
     shown = []
     for kind, lines in (("failures", failures), ("notes", notes)):
         shown += lines[:MOST_NOTES_FROM_CELLS]

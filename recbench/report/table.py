@@ -149,6 +149,8 @@ class Table:
     standings: dict[Metric, Standing] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     verdict: str = ""
+    warning: str = ""
+    """Shown above the table, since it casts doubt on the figures."""
     headline: Metric | None = None
     """The column that the verdict is about."""
     key: list[str] = field(default_factory=list)

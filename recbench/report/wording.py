@@ -6,7 +6,9 @@ from recbench.benchmarks.layout import Layout, grouped
 from recbench.evaluation.marks import DAGGER, SEEDS_FOR_WELCH, STAR, Contender, Duel, Standing
 from recbench.evaluation.metrics.base import Metric
 from recbench.evaluation.metrics.learning import NOT_REACHED
+from recbench.report import choices
 from recbench.report.table import Table
+from recbench.store.records import COLLAPSED
 
 MOST_NAMES = 4
 TESTS = {
@@ -21,6 +23,10 @@ def explain(table: Table, layout: Layout) -> None:
     table.verdict = layout.verdict or (_verdict(table, layout) if table.main else "")
     table.key = _key(table)
     table.notes = [*_constant(table, layout), *_unranked(table), *_reasons(table), *layout.notes]
+    if table.main:
+        table.warning = _collapsed(layout)
+        table.notes += choices.doubts(layout.records)
+        table.key += choices.chosen(layout.records)
 
 
 def listed(names: Iterable[str], joint: str = "and") -> str:
@@ -183,6 +189,15 @@ def _constant(table: Table, layout: Layout) -> list[str]:
     value = f"{skill.metric.title} {skill.text} {skill.detail}".strip()
     withheld = " Its gains mean nothing, and get no marks." if layout.needs_skill else ""
     return [f"{who} is no better than a constant ({value}), as far as the data can tell.{withheld}"]
+
+
+def _collapsed(layout: Layout) -> str:
+    said = [(r, note) for r in layout.records for note in r.notes if note.startswith(COLLAPSED)]
+    if not said:
+        return ""
+    seeds = len({record.seed for record, _ in said}), len({r.seed for r in layout.records})
+    where = ", in {} of {} seeds".format(*seeds) if seeds[1] > 1 else ""
+    return f"Warning for {listed(record.method for record, _ in said)}{where}. {said[0][1]}"
 
 
 def _unranked(table: Table) -> list[str]:

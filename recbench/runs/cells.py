@@ -1,15 +1,16 @@
 """One cell's two steps: predict, then evaluate."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
+from recbench import progress
 from recbench.benchmarks.base import Cell
-from recbench.errors import RecbenchError, show_traceback
+from recbench.errors import RecbenchError, ShortageError, show_traceback
 from recbench.evaluation.metrics.base import metric_of
 from recbench.evaluation.predictions import Predictions
 from recbench.runs.plan import Job
@@ -24,6 +25,13 @@ class Result:
     rows: pa.Table | None = None
     predictions: pa.Table | None = None
     """None once evaluated, if the rows hold them."""
+    may_pass: bool = False
+    """Whether it failed for a reason that may be gone next time, such as a lack of memory."""
+
+
+Results = Generator[tuple[Job, Result], None, None]
+Executor = Callable[[Sequence[Job]], Results]
+"""Runs jobs and yields each result as soon as it is known, in any order."""
 
 
 def predict(job: Job) -> Result:
@@ -63,6 +71,13 @@ def run_job(job: Job) -> Result:
     return evaluate(job, predict(job))
 
 
+def run_serially(jobs: Sequence[Job]) -> Results:
+    for job in jobs:
+        with progress.task(describe(job.cell)):
+            result = run_job(job)
+        yield job, result
+
+
 def describe(cell: Cell) -> str:
     task = "" if cell.task == "score" else cell.task
     return ", ".join(filter(None, (task, cell.part, cell.model, cell.method, f"seed {cell.seed}")))
@@ -85,6 +100,7 @@ def _failing_alone(result: Result) -> Iterator[None]:
         kind = "" if isinstance(error, RecbenchError) else f"{type(error).__name__}: "
         result.record = Record(**named, error=f"{kind}{error}")
         result.rows = result.predictions = None
+        result.may_pass = bool(kind) or isinstance(error, ShortageError)
 
 
 def _labelled(rows: pa.Table, cell: Cell) -> pa.Table:

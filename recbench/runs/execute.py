@@ -1,26 +1,16 @@
 """Run the missing cells of planned studies and bring their folders up to date."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from recbench import progress
 from recbench.errors import RecbenchError
-from recbench.runs.cells import Result, describe, evaluate, run_job
+from recbench.runs.cells import Executor, Result, describe, evaluate, run_serially
 from recbench.runs.plan import Job, PlannedStudy
+from recbench.runs.tuning import tune_studies
 from recbench.store import destination
 from recbench.store.records import Run
-
-Results = Generator[tuple[Job, Result], None, None]
-Executor = Callable[[Sequence[Job]], Results]
-"""Runs jobs and yields each result as soon as it is known, in any order."""
-
-
-def run_serially(jobs: Sequence[Job]) -> Results:
-    for job in jobs:
-        with progress.task(describe(job.cell)):
-            result = run_job(job)
-        yield job, result
 
 
 def execute(studies: Sequence[PlannedStudy], executor: Executor = run_serially) -> list[Run]:
@@ -31,6 +21,8 @@ def execute(studies: Sequence[PlannedStudy], executor: Executor = run_serially) 
         jobs = {}
         for study in studies:
             _claim(study, claims)
+        tune_studies(studies, executor)
+        for study in studies:
             _evaluate_stored(study)
             for job in study.missing:
                 waiting.setdefault(_work(job), []).append(study)
@@ -58,7 +50,7 @@ def _work(job: Job) -> tuple[str, str]:
 def _claim(planned: PlannedStudy, claims: ExitStack) -> None:
     study, name = planned.study, (planned.info.benchmark, planned.info.data.name)
     claims.enter_context(
-        destination.claim(planned.folder.path, name, study.inputs, study.overwrite, destination.RUN)
+        destination.claim(planned.folder.path, name, study.inputs, study.overwrite, study.outputs)
     )
     # The folder may have been cleared just now, or written to since the plan was made.
     planned.records = planned.folder.finished_cells()

@@ -1,44 +1,37 @@
-"""What `recbench tune` maximises for each kind of component."""
+"""The searches of `recbench tune`, for each kind of component."""
 
 import re
+from collections.abc import Sequence
 
-from recbench.benchmarks.base import Benchmark
+from recbench.benchmarks.base import Cell
 from recbench.benchmarks.safer import Safer
+from recbench.benchmarks.search import TRIAL, Objective, Search
 from recbench.benchmarks.selective import Selective
 from recbench.errors import RecbenchError
-from recbench.evaluation.metrics.base import BASIS_POINTS
-from recbench.runs.tuning import Objective
-from recbench.store.settings import Setting
+from recbench.evaluation.metrics.ranking import Ndcg, Recall, WholeNdcg
 
 
-def for_methods(backbone: str, coverage: float) -> Objective:
-    """AUC on the rows kept. The gain alone would reward a method for having a worse network."""
-
-    def benchmark(label: str) -> Benchmark:
-        options = {"methods": [label], "backbone": [backbone], "coverage": [coverage]}
-        return Selective.checked("tune", options | {"split": "validation"})
-
-    gain = "delta_auc_bps", Setting.parse(f"coverage={coverage:g}")
-    terms = {("auc", Setting()): 1.0, gain: 1 / BASIS_POINTS}
-    return Objective(f"AUC at {coverage:g}% coverage", "method", benchmark, terms)
+def for_methods(labels: Sequence[str], backbone: str, coverage: float) -> list[Search]:
+    options = {"methods": labels, "backbone": [backbone], "coverage": [coverage]}
+    benchmark = Selective.checked("tune", options | {"split": "validation"})
+    objective = benchmark.objectives("")[1]
+    return [Search("method", Cell(backbone, m, task=TRIAL), benchmark, objective) for m in labels]
 
 
-def for_backbones() -> Objective:
-    def benchmark(label: str) -> Benchmark:
-        options = {"methods": ["random"], "backbone": [label], "split": "validation"}
-        return Selective.checked("tune", options)
+def for_backbones(labels: Sequence[str]) -> list[Search]:
+    options = {"methods": ["random"], "backbone": labels, "split": "validation"}
+    benchmark = Selective.checked("tune", options)
+    objective = benchmark.objectives("")[0]
+    return [Search("backbone", Cell(b, "random", task=TRIAL), benchmark, objective) for b in labels]
 
-    return Objective("AUC", "backbone", benchmark, {("auc", Setting()): 1.0})
 
-
-def for_recommenders(metric: str, alpha: float) -> Objective:
-    named = re.fullmatch(r"(recall|ndcg)@([1-9]\d*)", metric)
+def for_recommenders(labels: Sequence[str], metric: str, alpha: float) -> list[Search]:
+    named = re.fullmatch(r"(recall|ndcg)@([1-9]\d*)|ndcg@all", metric)
     if named is None:
-        raise RecbenchError(f"Cannot read --metric {metric}. Write recall@K or ndcg@K.")
-
-    def benchmark(label: str) -> Benchmark:
-        options = {"models": [label], "alpha": [alpha], "k": [named[2]], "split": "validation"}
-        return Safer.checked("tune", options)
-
-    terms = {(metric, Setting(alpha=alpha)): 1.0}
-    return Objective(f"{metric} at alpha {alpha:g}", "recommender", benchmark, terms)
+        raise RecbenchError(f"Cannot read --metric {metric}. Write recall@K, ndcg@K or ndcg@all.")
+    options = {"models": labels, "alpha": [alpha], "k": [named[2] or 20], "split": "validation"}
+    benchmark = Safer.checked("tune", options)
+    kind = Recall if named[1] == "recall" else Ndcg
+    goal = kind.at(k=int(named[2]), alpha=alpha) if named[2] else WholeNdcg.at(alpha=alpha)
+    objective = Objective.highest(f"{metric} at alpha {alpha:g}", goal)
+    return [Search("recommender", Cell(m, task=TRIAL), benchmark, objective) for m in labels]

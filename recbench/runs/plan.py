@@ -8,8 +8,9 @@ from recbench.benchmarks.base import Benchmark, Cell, Data
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 from recbench.runs.provenance import hardware, versions
+from recbench.runs.sampler import require_optuna
 from recbench.runtime import Runtime
-from recbench.store import cache, destination
+from recbench.store import cache, destination, trials
 from recbench.store.files import digest, require_disk
 from recbench.store.records import Record, RunInfo
 from recbench.store.run_folder import RunFolder
@@ -33,6 +34,10 @@ class Study:
     def inputs(self) -> list[Path | str | None]:
         return [self.data.source, self.data.valid, self.data.test, *self.other_inputs]
 
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (*destination.RUN, trials.FILE) if self.benchmark.tune else destination.RUN
+
 
 @dataclass(frozen=True)
 class Job:
@@ -52,11 +57,18 @@ class Job:
 @dataclass
 class PlannedStudy:
     study: Study
+    data: Data
     info: RunInfo
     folder: RunFolder
     jobs: list[Job]
     records: dict[str, Record]
     """Of the cells whose predictions the folder holds."""
+
+    def job(self, cell: Cell) -> Job:
+        benchmark, runtime = self.study.benchmark, self.study.runtime
+        setup = benchmark.name, benchmark.identity(cell, self.data, runtime), asdict(runtime)
+        key = digest(VERSION, self.info.data.fingerprint, asdict(cell), setup)
+        return Job(key, cell, benchmark, self.data, runtime)
 
     @property
     def missing(self) -> list[Job]:
@@ -84,6 +96,8 @@ def plan_study(study: Study) -> PlannedStudy:
     """Load the data and list the cells, refusing what cannot work. Writes nothing to `out`."""
     benchmark, runtime = study.benchmark, study.runtime
     require_seeds(study.seeds)
+    if benchmark.tune:
+        require_optuna()
     if study.out is not None:
         _check_out(study, study.out)
     data = benchmark.load(study.data)
@@ -91,11 +105,8 @@ def plan_study(study: Study) -> PlannedStudy:
     _check_out(study, folder.path)
     plan = benchmark.plan(data, study.seeds, runtime)
 
-    def job(cell: Cell) -> Job:
-        setup = benchmark.name, benchmark.identity(cell, data, runtime), asdict(runtime)
-        key = digest(VERSION, plan.data.fingerprint, asdict(cell), setup)
-        return Job(key, cell, benchmark, data, runtime)
-
+    for cell in plan.cells if benchmark.tune else ():
+        benchmark.searches(cell, data)  # refuses, before any work, data that cannot serve
     info = RunInfo(
         benchmark=benchmark.name,
         command=study.command,
@@ -111,7 +122,8 @@ def plan_study(study: Study) -> PlannedStudy:
         data=plan.data,
         notes=plan.notes,
     )
-    planned = PlannedStudy(study, info, folder, list(map(job, plan.cells)), folder.finished_cells())
+    planned = PlannedStudy(study, data, info, folder, [], folder.finished_cells())
+    planned.jobs = list(map(planned.job, plan.cells))
     share_left = len(planned.missing) / len(planned.jobs)
     require_disk(folder.path, share_left * plan.rows_bytes, "rows/", "Choose another --out.")
     remedy = "Point RECBENCH_CACHE at a larger disk, or ask for fewer methods or seeds."
@@ -127,4 +139,4 @@ def _check_out(study: Study, out: Path) -> None:
     if out.is_file():
         raise RecbenchError(f"--out {out} is a file. Name a folder.")
     RunFolder(out).refuse_newer_format()
-    destination.check_folder(out, study.inputs, destination.RUN)
+    destination.check_folder(out, study.inputs, study.outputs)

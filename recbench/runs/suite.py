@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
-from recbench.benchmarks.base import Benchmark, benchmark_named
+from recbench.benchmarks.base import MOST_TRIALS, Benchmark, benchmark_named
 from recbench.data.catalogue import CATALOGUE
 from recbench.data.locate import data_root
 from recbench.data.spec import DataSpec
@@ -27,6 +27,7 @@ class _Header(Options):
     format_version: int
     seeds: int = Field(1, ge=1, le=MOST_SEEDS, strict=True)
     threads: int | None = Field(None, ge=1, strict=True)
+    tune: int = Field(0, ge=0, le=MOST_TRIALS, strict=True)
     plugins: tuple[Path, ...] = ()
     study: tuple[dict[str, Any], ...] = ()
 
@@ -80,7 +81,7 @@ def read_suite(path: Path) -> Suite:
     entries: dict[str, _Entry] = {}
     for number, study in enumerate(header.study, 1):
         try:
-            for entry in _entries(study, header.seeds, path.parent):
+            for entry in _entries({"tune": header.tune} | study, header.seeds, path.parent):
                 if entries.setdefault(entry.folder.casefold(), entry) is not entry:
                     raise RecbenchError(
                         f"Two runs would write to {entry.folder}. Give each a study of its own, "

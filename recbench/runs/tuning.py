@@ -1,175 +1,160 @@
 """Search each component's options with the same budget, on validation data alone."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from filelock import FileLock
-from pydantic import BaseModel, ValidationError
 
 from recbench import progress, registry
-from recbench.benchmarks.base import Benchmark, Data
+from recbench.benchmarks.base import Data
+from recbench.benchmarks.search import Search
 from recbench.errors import RecbenchError
-from recbench.options import Span
-from recbench.runs.cells import run_job
-from recbench.runs.plan import Job
+from recbench.runs.cells import Executor, Result
+from recbench.runs.plan import Job, PlannedStudy
+from recbench.runs.sampler import RANDOM_TRIALS, at_an_edge, suggest
 from recbench.runtime import Runtime
-from recbench.store.files import digest, write_text
-from recbench.store.records import Measure
-from recbench.store.settings import Setting
+from recbench.store.files import digest
+from recbench.store.records import Choice
+from recbench.store.trials import FILE, Trial, read_searches, store_search
 from recbench.version import VERSION
 
-if TYPE_CHECKING:
-    from optuna.distributions import BaseDistribution
-
-FORMAT_VERSION = 1
-RANDOM_TRIALS = 6
+ATTEMPTS = 2
+# A method is tuned on the backbone that was chosen for it.
+STAGES = (("backbone", "recommender"), ("method",))
 
 
-class Trial(BaseModel):
-    label: str
-    options: dict[str, Any]
-    value: float | None
-    error: str = ""
-    optuna: str = ""
-    """The version of Optuna that ran the trial. recbench 0.1.0 recorded none."""
-
-
-class Searches(BaseModel):
-    """tuning.json: every trial, under a key of all that decides its value."""
-
-    format_version: int = FORMAT_VERSION
-    trials: dict[str, list[Trial]] = {}
-
-
-@dataclass(frozen=True)
-class Objective:
-    """The sum of some measures of a benchmark on validation data, averaged over seeds."""
-
-    title: str
-    kind: registry.Kind
-    benchmark: Callable[[str], Benchmark]
-    """From a component's option string to the benchmark that runs it alone."""
-    terms: dict[tuple[str, Setting], float]
-    """The weight of each (metric, setting)."""
-
-    def of(self, measures: list[Measure]) -> float:
-        found = {(measure.metric, measure.setting): measure for measure in measures}
-        total = 0.0
-        for term, weight in self.terms.items():
-            if (value := found[term].value) is None:
-                raise RecbenchError(f"{self.title} is undefined: {found[term].reason}.")
-            total += weight * value
-        return total
-
-
-@dataclass
 class Tuner:
-    objective: Objective
-    data: Data
-    runtime: Runtime
-    seeds: int
-    file: Path
+    """One search. Its first trial is the component as typed, whose own options stay fixed."""
 
-    def search(self, label: str, budget: int) -> list[Trial]:
-        """The first trial is `label` as typed, and the options that it sets stay fixed."""
-        component = registry.create(self.objective.kind, label)
-        space = {
-            name: _distribution(values)
-            for name, values in component.search_space.items()
-            if name not in component.model_fields_set
-        }
-        benchmark = self.objective.benchmark(label)
-        benchmark.plan(self.data, self.seeds, self.runtime)  # refuses data that cannot serve
-        setup = benchmark.model_dump(mode="json"), self.objective.title, asdict(self.runtime)
-        key = digest(
-            VERSION, self.data.info.fingerprint, registry.identity(component), setup, self.seeds
+    def __init__(
+        self, search: Search, data: Data, runtime: Runtime, seeds: int, budget: int, file: Path
+    ) -> None:
+        self.search, self.data, self.runtime = search, data, runtime
+        self.seeds, self.file = seeds, file
+        component = registry.create(search.kind, search.label)
+        fixed = component.model_fields_set
+        self.space = {name: s for name, s in component.search_space.items() if name not in fixed}
+        self.budget = budget if self.space else 1
+        task = search.benchmark.name, search.objective.title, search.fold, search.cell.part
+        setup = search.benchmark.identity(search.cell, data, runtime), asdict(runtime), seeds
+        truth = data.info.fingerprint, search.benchmark.trial_identity(data)
+        self.key = digest(VERSION, search.kind, search.label, task, setup, truth)
+        self._stored = read_searches(file).trials.get(self.key, [])
+        self._attempts: Counter[int] = Counter()
+
+    @property
+    def trials(self) -> list[Trial]:
+        return self._stored[: self.budget]
+
+    @property
+    def trials_left(self) -> int:
+        return self.budget - sum(not trial.runs_again for trial in self.trials)
+
+    def next_round(self) -> list[int]:
+        """The numbers of the trials that can run now, side by side."""
+        if not self._due() and len(self._stored) < self.budget:
+            # After the random ones, each is chosen by the results of all before it.
+            for _ in range(max(min(self.budget, 1 + RANDOM_TRIALS) - len(self._stored), 1)):
+                options = suggest(self.space, self._stored)
+                label = ":".join([self.search.label, *(f"{k}={v}" for k, v in options.items())])
+                trial = Trial(label=label, options=options, value=None, runs_again=True)
+                self._stored.append(trial)
+        due = self._due()
+        self._attempts.update(due)
+        return due
+
+    def jobs(self, number: int) -> list[Job]:
+        label, benchmark = self._stored[number].label, self.search.benchmark
+        cells = (self.search.trying(label, seed) for seed in range(self.seeds))
+        keyed = ((digest(self.key, str(self.file), number, cell.seed), cell) for cell in cells)
+        return [Job(key, cell, benchmark, self.data, self.runtime) for key, cell in keyed]
+
+    def finish(self, number: int, results: Sequence[Result]) -> None:
+        failed = [result for result in results if result.record.error]
+        value, error = None, failed[0].record.error if failed else ""
+        try:
+            if not failed:
+                values = [self.search.objective.of(result.record.measures) for result in results]
+                value = sum(sorted(values)) / len(values)  # sorted: workers finish in any order
+        except RecbenchError as undefined:
+            error = str(undefined)
+        runs_again = bool(failed) and all(result.may_pass for result in failed)
+        found = {"value": value, "error": error, "runs_again": runs_again}
+        trial = self._stored[number].model_copy(update=found | {"optuna": version("optuna")})
+        self._stored[number] = trial
+        store_search(self.file, self.key, self._stored)
+
+    def choice(self) -> Choice:
+        """The best trial; the earliest among equals, and so as typed if every one failed."""
+        scored = [trial for trial in self.trials if trial.value is not None]
+        best = max(scored, key=lambda trial: trial.value or 0, default=self.trials[0])
+        return Choice(
+            self.search.kind,
+            best.label,
+            self.search.objective.title,
+            trials=len(self.trials),
+            failed=len(self.trials) - len(scored),
+            edges=tuple(at_an_edge(self.space, best.options)),
+            fold=self.search.fold,
         )
-        trials = self._read().trials.get(key, [])
-        budget = budget if space else 1
-        todo = range(len(trials), budget)
-        for _ in progress.track(todo, f"Tuning {label}", len(todo)):
-            trial = self._try(label, _suggest(space, trials) if trials else {})
-            trials.append(trial.model_copy(update={"optuna": version("optuna")}))
-            self._store(key, trials)
-        return trials[:budget]
 
-    def _try(self, base: str, options: dict[str, Any]) -> Trial:
-        label = ":".join([base, *(f"{name}={value}" for name, value in options.items())])
-        values = []
-        try:
-            benchmark = self.objective.benchmark(label)
-            for cell in benchmark.plan(self.data, self.seeds, self.runtime).cells:
-                if cell.task == "score":
-                    record = run_job(Job("", cell, benchmark, self.data, self.runtime)).record
-                    if record.error:
-                        raise RecbenchError(record.error)
-                    values.append(self.objective.of(record.measures))
-        except RecbenchError as error:
-            return Trial(label=label, options=options, value=None, error=str(error))
-        return Trial(label=label, options=options, value=sum(values) / len(values))
-
-    def _store(self, key: str, trials: list[Trial]) -> None:
-        """Read again under a lock, since other searches may share the file."""
-        self.file.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.file.with_name(".tuning.lock")):
-            searches = self._read()
-            searches.trials[key] = trials
-            write_text(self.file, searches.model_dump_json(indent=1))
-
-    def _read(self) -> Searches:
-        if not self.file.exists():
-            return Searches()
-        try:
-            searches = Searches.model_validate_json(self.file.read_bytes())
-        except ValidationError:
-            raise RecbenchError(f"{self.file} is damaged. Move it away to start anew.") from None
-        if searches.format_version > FORMAT_VERSION:
-            raise RecbenchError(f"{self.file} is of a newer format. Upgrade recbench.")
-        return searches
+    def _due(self) -> list[int]:
+        again = (number for number, trial in enumerate(self.trials) if trial.runs_again)
+        return [number for number in again if self._attempts[number] < ATTEMPTS]
 
 
-def require_optuna() -> None:
-    try:
-        import optuna
-    except ImportError:
-        raise RecbenchError(
-            "recbench tune needs Optuna. In the checkout, run: pip install '.[tune]'"
-        ) from None
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
+def run_trials(tuners: Sequence[Tuner], executor: Executor) -> None:
+    """Round by round, with all searches side by side. Each trial is stored as it ends."""
+    if not (left := sum(tuner.trials_left for tuner in tuners)):
+        return
+    with progress.task("Trials", left) as advance:
+        while due := [(tuner, number) for tuner in tuners for number in tuner.next_round()]:
+            jobs = {trial: trial[0].jobs(trial[1]) for trial in due}
+            trial_of = {job.key: trial for trial, its in jobs.items() for job in its}
+            done: dict[tuple[Tuner, int], list[Result]] = {trial: [] for trial in due}
+            with closing(executor([job for its in jobs.values() for job in its])) as results:
+                for job, result in results:
+                    tuner, number = trial = trial_of[job.key]
+                    done[trial].append(replace(result, rows=None, predictions=None))
+                    if len(done[trial]) == tuner.seeds:
+                        tuner.finish(number, done[trial])
+                        advance(not tuner.trials[number].runs_again)
 
 
-def _suggest(space: dict[str, "BaseDistribution"], trials: list[Trial]) -> dict[str, Any]:
-    """A function of the trials so far, so that a resumed search goes on as an unbroken one."""
-    import optuna
+def tune_studies(studies: Sequence[PlannedStudy], executor: Executor | None) -> int:
+    """Give the studies' cells the options that their trials choose.
 
-    # Optuna 5 changed the defaults of the last two. With these, 4.9 and 5 give the same trials.
-    sampler = optuna.samplers.TPESampler(
-        seed=len(trials), n_startup_trials=RANDOM_TRIALS, multivariate=False, constant_liar=False
-    )
-    study = optuna.create_study(direction="maximize", sampler=sampler)
-    worst = min((trial.value for trial in trials if trial.value is not None), default=0.0)
-    for trial in trials[1:]:
-        value = worst if trial.value is None else trial.value
-        study.add_trial(optuna.create_trial(params=trial.options, distributions=space, value=value))
-    suggested = study.ask(space).params
-    # Rounded before they are tried, so that the printed string is exactly what was measured.
-    return {name: _rounded(suggested[name], space[name]) for name in space}
-
-
-def _rounded(value: Any, distribution: Any) -> Any:
-    if not isinstance(value, float) or not hasattr(distribution, "low"):
-        return value
-    return min(max(float(f"{value:.3g}"), distribution.low), distribution.high)
+    Without an executor nothing is run: this returns how many trials the first unfinished stage
+    still needs, and gives the cells what was chosen before it.
+    """
+    studies = [planned for planned in studies if planned.study.benchmark.tune]
+    for kinds in STAGES:
+        by_study = [_tuners(planned, kinds) for planned in studies]
+        tuners = list(dict.fromkeys(t for by_job in by_study for its in by_job for t in its))
+        if executor is not None:
+            run_trials(tuners, executor)
+        elif left := sum(tuner.trials_left for tuner in tuners):
+            return left
+        for planned, by_job in zip(studies, by_study, strict=True):
+            planned.jobs = [
+                planned.job(replace(job.cell, tuning=(*job.cell.tuning, *map(Tuner.choice, its))))
+                for job, its in zip(planned.jobs, by_job, strict=True)
+            ]
+    return 0
 
 
-def _distribution(values: Span | list[Any]) -> "BaseDistribution":
-    from optuna import distributions
+def _tuners(planned: PlannedStudy, kinds: Sequence[str]) -> list[list[Tuner]]:
+    """Those of each job. A component's seeds share them, and one with no free option has none."""
+    benchmark, file = planned.study.benchmark, planned.folder.path / FILE
+    tuners: dict[tuple, Tuner] = {}
 
-    if not isinstance(values, Span):
-        return distributions.CategoricalDistribution(values)
-    if isinstance(values.low, int) and isinstance(values.high, int):
-        return distributions.IntDistribution(values.low, values.high, values.log)
-    return distributions.FloatDistribution(*values)
+    def tuner_of(search: Search, job: Job) -> Tuner:
+        if (key := (search.kind, search.cell, search.fold)) not in tuners:
+            tuners[key] = Tuner(search, job.data, job.runtime, 1, benchmark.tune, file)
+        return tuners[key]
+
+    searches = ((job, benchmark.searches(job.cell, job.data)) for job in planned.jobs)
+    found = ([tuner_of(s, job) for s in its if s.kind in kinds] for job, its in searches)
+    return [[tuner for tuner in its if tuner.space] for its in found]

@@ -81,16 +81,17 @@ class Manifest(BaseModel):
                 raise self._newer(f"the {kind} {part.name}")
             if new := part.options.keys() - entry.load().model_fields.keys():
                 raise self._newer(f"the {part.name} option {min(new)}")
+            options = entry.load().before_options | part.options
             if self.format_version == 1:  # its options may be beyond limits that came later
-                return entry.load().model_construct(**part.options)
-            return entry.load().checked(part.name, part.options)
+                return entry.load().model_construct(**options)
+            return entry.load().checked(part.name, options)
         entry = registry.entries(kind).get(part.name)
         if entry is None or entry.family != "plugin":
             raise RecbenchError(
                 f"This model needs the plug-in {part.name!r}, from {part.plugin}. Name its file "
                 "with --plugin, or install its package."
             )
-        component = entry.load().checked(part.name, part.options)
+        component = entry.load().checked(part.name, entry.load().before_options | part.options)
         if registry.identity(component).get("source") != part.source:
             progress.warn(f"The plug-in {part.name!r} has changed since this model was fitted.")
         return component

@@ -15,6 +15,8 @@ from recbench.splits.rows import SPLIT_SEED, train_and_valid
 
 NAMED_VALUES = 5
 
+Among = np.ndarray | slice
+
 
 @dataclass(frozen=True)
 class OodSplit:
@@ -58,9 +60,12 @@ class Holdout(Splitter[ClickTable, OodSplit]):
             "the rarest values up to 1% of the rows, or time:0.1 for the latest tenth."
         )
 
-    def split(self, data: ClickTable) -> OodSplit:
-        is_ood, held_out = self.select(data)
+    def split(self, data: ClickTable, among: np.ndarray | None = None) -> OodSplit:
+        """Of all rows, or of those `among` alone."""
+        is_ood, held_out = self.select(data, slice(None) if among is None else among)
         outside, rest = rows_where(is_ood), rows_where(~is_ood)
+        if among is not None:
+            outside, rest = among[outside], among[rest]
         if len(outside) == 0 or len(rest) < 20:
             raise RecbenchError(
                 f"--holdout {self.text} gives {len(outside):,} OOD rows and leaves {len(rest):,} "
@@ -91,22 +96,23 @@ class Holdout(Splitter[ClickTable, OodSplit]):
             held_out,
         )
 
-    def select(self, table: ClickTable) -> tuple[np.ndarray, str]:
+    def select(self, table: ClickTable, among: Among = slice(None)) -> tuple[np.ndarray, str]:
         """A mask of the rows to hold out, and what they are in words."""
         names_times = self.column == "time" and "time" not in (f.name for f in table.fields)
         if self.values is None and (self.column is None or names_times):
-            return self._latest(table)
-        return self._rarest(table)
+            return self._latest(table, among)
+        return self._rarest(table, among)
 
-    def _latest(self, table: ClickTable) -> tuple[np.ndarray, str]:
+    def _latest(self, table: ClickTable, among: Among) -> tuple[np.ndarray, str]:
         if table.times is None:
             raise RecbenchError(
                 f"--holdout {self.text} needs times, and {table.info.name} has none. "
                 "For your own file, name the column with --time."
             )
-        latest = np.asarray(table.times > np.quantile(table.times, 1 - self.share))
+        times = table.times[among]
+        latest = np.asarray(times > np.quantile(times, 1 - self.share))
         if not latest.any():
-            tied = np.mean(table.times == table.times.max())
+            tied = np.mean(times == times.max())
             raise RecbenchError(
                 f"--holdout {self.text} cannot split {table.info.name}: {tied:.0%} of its rows "
                 f"share the latest time. Hold out {'more than that, or ' if tied < 1 else ''}"
@@ -114,11 +120,11 @@ class Holdout(Splitter[ClickTable, OodSplit]):
             )
         return latest, f"the latest {100 * latest.mean():.3g}% of rows"
 
-    def _rarest(self, table: ClickTable) -> tuple[np.ndarray, str]:
+    def _rarest(self, table: ClickTable, among: Among) -> tuple[np.ndarray, str]:
         field = table.field(self.column or "")
         if field.kind == "number":
             raise RecbenchError(f"--holdout needs a column of categories; {field.name} is numeric.")
-        codes = np.sort(table.column(field), axis=1)
+        codes = np.sort(table.column(field)[among], axis=1)
         codes[:, 1:][codes[:, 1:] == codes[:, :-1]] = PADDING  # a repeated token counts once
         rows = np.bincount(codes[codes != PADDING], minlength=field.size)
         rarest = np.argsort(rows, kind="stable")[np.count_nonzero(rows == 0) :]
@@ -127,7 +133,7 @@ class Holdout(Splitter[ClickTable, OodSplit]):
             turn = np.full(field.size + 1, len(rarest))
             turn[rarest] = np.arange(len(rarest))
             joining = np.bincount(turn[codes].min(axis=1), minlength=len(rarest))
-            held = rarest[np.cumsum(joining)[: len(rarest)] <= self.share * len(table)]
+            held = rarest[np.cumsum(joining)[: len(rarest)] <= self.share * len(codes)]
         else:
             held = rarest[: self.values]
         names = table.values(field).take(held[:NAMED_VALUES]).to_pylist()

@@ -3,9 +3,11 @@
 On MovieLens 1M this rebuilds their files exactly, which is why it uses NumPy's legacy generator.
 """
 
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from pydantic import Field
 from scipy.sparse import csr_array
 
@@ -31,6 +33,7 @@ from recbench.splits.interactions import (
 ITEMS_PER_TARGET = 5
 FEWEST_USERS = 3
 MOST_FOLDS = 100
+TRAINING_USERS_PER_VALIDATION_USER = 4
 
 
 class HeldOutUsers(LogSplitter):
@@ -47,6 +50,22 @@ class HeldOutUsers(LogSplitter):
             return given_split(data)
         kept = filtered(data, authors_minimum(data.info))
         return _in_folds(data, kept, self.folds) if self.folds else _authors_split(data, kept)
+
+
+class WithinFold(LogSplitter):
+    """For tuning: a fifth of the users that one fold's fit would train on are held out of it."""
+
+    folds: int
+    fold: int
+
+    def divide(self, data: InteractionLog) -> SplitLog:
+        whole = HeldOutUsers(folds=self.folds).split(data)
+        matrix, _, items = next(islice(whole.folds("test"), self.fold, None))
+        each = max(matrix.shape[0] // (1 + TRAINING_USERS_PER_VALIDATION_USER), 1)
+        known = np.flatnonzero(column_sizes(matrix[each:]))
+        train, held_out = matrix[each:][:, known], rotated(matrix[:each][:, known])
+        ids = pa.array(map(str, range(each))), whole.item_ids.take(items[known])
+        return SplitLog(*ids, {"validation": train}, {"validation": held_out}, whole.counts)
 
 
 class Kept(NamedTuple):

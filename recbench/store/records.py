@@ -1,6 +1,7 @@
 """What a run stores. Leaderboards and figures are rebuilt from these alone."""
 
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, model_validator
@@ -11,6 +12,8 @@ from recbench.store.settings import Setting
 FORMAT_VERSION = 2
 OUTSIDE = "outside"
 """The family of whatever is not one of recbench's own components."""
+COLLAPSED = "The network has collapsed"
+"""A note that begins so is shown above its table."""
 
 
 class Measure(NamedTuple):
@@ -32,6 +35,21 @@ def measure(metric: str, value: float, undefined: str = "it is not a finite numb
     if math.isfinite(value):
         return Measure(metric, Setting(), float(value))
     return Measure(metric, Setting(), None, reason=undefined)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What tuning chose for one of a cell's components."""
+
+    kind: str
+    label: str
+    """The component as typed, followed by the options chosen."""
+    objective: str
+    trials: int
+    failed: int = 0
+    edges: tuple[str, ...] = ()
+    """The options that were chosen at an end of their range."""
+    fold: int | None = None
 
 
 class _Stored(BaseModel):
@@ -74,6 +92,7 @@ class Record(_Stored):
     """`score` gives a leaderboard row; other tasks only feed figures or reference lines."""
     family: str = "paper"
     """Of the method, or of the recommender: paper, control, beyond or plugin."""
+    tuning: tuple[Choice, ...] = ()
     options: dict[str, Any] = {}
     measures: list[Measure] = []
     plot: dict[str, list[float]] = {}

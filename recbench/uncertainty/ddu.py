@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from recbench.models.click.backbone import Recipe
+from recbench.models.click.neural.network import Network, Output
 from recbench.options import Span
 from recbench.uncertainty.base import (
     Evidence,
@@ -31,22 +32,32 @@ RowFilter = Callable[[Tensor, Tensor], Tensor]
 class Ddu(Method):
     needs = ("features",)
     search_space = {  # noqa: RUF012
-        "cap": Span(1.0, 10.0),
-        "penalty": Span(1e-4, 1e-1),
-        "ridge": Span(1e-8, 1.0),
+        "cap": Span(2.0, 50.0),
+        "penalty": Span(1e-5, 1e-2),
+        "ridge": Span(1e-6, 0.1),
     }
+    before_options = {"features": "hidden", "signs": False, "target": 1.0}  # noqa: RUF012
 
-    cap: float = Field(3.0, gt=0)
+    cap: float = Field(10.0, gt=0)
     """The largest spectral norm of a hidden layer."""
-    penalty: float = Field(0.01, ge=0)
+    penalty: float = Field(0.0, ge=0)
     """Weight of the two-sided gradient penalty."""
+    signs: bool = True
+    """Penalise the gradient of the features summed with random signs, not of their plain sum."""
+    target: float = Field(1.0, ge=1e-6)
+    """The norm that the penalty asks of that gradient."""
+    delay: int = Field(0, ge=0)
+    """Epochs before the penalty starts."""
     batch_norm: bool = False
     """Batch norm in the regularised network. It undoes the cap."""
-    ridge: float = Field(1e-6, ge=0)
+    features: Literal["whole", "hidden"] = "whole"
+    """The last hidden layer with the linear and FM terms, or that layer alone."""
+    ridge: float = Field(1e-3, ge=0)
     """Added to each covariance's diagonal, as a share of its mean variance."""
 
     def recipes(self) -> list[Recipe]:
-        return [Recipe(cap=self.cap, penalty=self.penalty, batch_norm=self.batch_norm)]
+        penalty = self.model_dump(include={"penalty", "signs", "target", "delay"})
+        return [Recipe(self.cap, batch_norm=self.batch_norm, **penalty if self.penalty else {})]
 
     def row_filter(self, networks: Networks, evidence: Evidence) -> RowFilter:
         return lambda logits, labels: torch.ones_like(labels, dtype=torch.bool)
@@ -55,14 +66,14 @@ class Ddu(Method):
         keeps = self.row_filter(networks, evidence)
         classes = [Moments(), Moments()]
         for inputs, labels in evidence.train.batches():
-            logits, features = networks[0](inputs)
+            logits, features = self._read(networks[0], inputs)
             kept = keeps(logits, labels)
             for label, moments in enumerate(classes):
                 moments.add(features[kept & (labels == label)])
         return fit_mixture(classes, self.ridge, evidence.notes)
 
     def score(self, networks: Networks, state: State, inputs: Any) -> Scores:
-        logits, features = networks[0](inputs)
+        logits, features = self._read(networks[0], inputs)
         return Scores(probability_of(logits), -log_density(state, features))
 
     def pick(self, predictor: Predictor, pool: Iterable[Any], size: int, count: int) -> np.ndarray:
@@ -70,3 +81,8 @@ class Ddu(Method):
         batches = iter(pool)
         groups = iter(lambda: list(islice(batches, BATCHES_AT_ONCE)), [])
         return super().pick(predictor, map(torch.cat, groups), size, count)
+
+    def _read(self, network: Any, inputs: Any) -> Output:
+        """Someone else's model has only the layer that they named."""
+        is_whole = self.features == "whole" and isinstance(network, Network)
+        return network.with_shallow_terms(inputs) if is_whole else network(inputs)

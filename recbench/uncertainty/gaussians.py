@@ -8,8 +8,7 @@ from torch import Tensor
 from recbench.errors import RecbenchError
 from recbench.models.click.neural.products import sparse_linear
 from recbench.uncertainty.base import State
-
-MOST_DEAD_FEATURES = 0.8
+from recbench.uncertainty.collapse import collapse_notes
 
 
 class Moments:
@@ -22,7 +21,7 @@ class Moments:
     def add(self, features: Tensor) -> None:
         if len(features) == 0:
             return
-        # A dead unit adds nothing to the scatter, and most of a regularised network's are dead.
+        # A dead unit adds nothing to the scatter, and there can be many.
         mean = features.amax(0).double()
         (varying,) = (features.amin(0) != mean).nonzero(as_tuple=True)
         rows = features.index_select(1, varying).double()
@@ -38,12 +37,7 @@ def fit_mixture(classes: list[Moments], ridge: float, notes: list[str]) -> State
     if any(moments.count == 0 for moments in classes):
         raise RecbenchError("The training rows must hold both clicks and non-clicks.")
     total = sum(moments.count for moments in classes)
-    is_dead = sum(moments.scatter.diagonal() for moments in classes) == 0
-    if torch.as_tensor(is_dead).double().mean() > MOST_DEAD_FEATURES:
-        notes.append(
-            f"Over {MOST_DEAD_FEATURES:.0%} of the features are constant, so the density rests on "
-            "few. A lower learning rate keeps more alive."
-        )
+    notes += collapse_notes(torch.as_tensor(sum(m.scatter.diagonal() for m in classes) == 0))
     factors, log_scales = [], []
     for moments in classes:
         covariance = moments.scatter / max(moments.count - 1, 1)

@@ -24,12 +24,14 @@ from recbench.models.click.base import (
     Recipe,
 )
 from recbench.models.click.neural.examples import EncodedExamples
+from recbench.models.click.neural.network import Network
 from recbench.models.click.neural.noise import noisy_embeddings
 from recbench.models.click.saving import load_model, save_model
 from recbench.runtime import Runtime, require_memory
 from recbench.store import cache
 from recbench.store.files import digest
 from recbench.uncertainty.base import Evidence, Method, Predictor
+from recbench.uncertainty.collapse import collapse_notes, dead_units
 from recbench.version import VERSION
 
 BYTES_PER_ROW = 30
@@ -200,7 +202,11 @@ def _fit_method(
     method: Method, trained: list[tuple[Fitted, History]], evidence: Evidence
 ) -> Trained:
     models, histories = map(list, zip(*trained, strict=True))
-    return Predictor.fit(method, models, evidence), histories, evidence.notes
+    for model in models:
+        if isinstance(model, Network):
+            evidence.notes += collapse_notes(dead_units(model, evidence.train))
+    predictor = Predictor.fit(method, models, evidence)
+    return predictor, histories, list(dict.fromkeys(evidence.notes))
 
 
 def with_noise(

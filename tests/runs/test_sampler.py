@@ -3,19 +3,20 @@ import math
 import pytest
 
 from recbench.options import Span
-from recbench.runs import tuning
+from recbench.runs.sampler import RANDOM_TRIALS, at_an_edge, suggest
+from recbench.store.trials import Searches, Trial
 
 pytest.importorskip("optuna")
 
+SPACE = {"l2": Span(1e-4, 1.0, True), "m": Span(1, 9, False), "dim": [16, 32, 64]}
+
 
 def test_every_supported_optuna_suggests_the_same_trials():
-    ranges = {"l2": Span(1e-4, 1.0, True), "m": Span(1, 9, False), "dim": [16, 32, 64]}
-    space = {name: tuning._distribution(values) for name, values in ranges.items()}
-    trials = [tuning.Trial(label="", options={}, value=0)]
+    trials = [Trial(label="", options={}, value=0)]
     for _ in range(14):
-        options = tuning._suggest(space, trials)
+        options = suggest(SPACE, trials)
         value = sum(math.sin(math.log(number)) for number in options.values())
-        trials.append(tuning.Trial(label="", options=options, value=value))
+        trials.append(Trial(label="", options=options, value=value))
     assert [tuple(trial.options.values()) for trial in trials[-3:]] == [
         (0.00425, 1, 16),
         (0.0069, 3, 16),
@@ -25,4 +26,19 @@ def test_every_supported_optuna_suggests_the_same_trials():
 
 def test_trials_stored_without_a_version_still_open():
     stored = '{"format_version": 1, "trials": {"k": [{"label": "a", "options": {}, "value": 1}]}}'
-    assert tuning.Searches.model_validate_json(stored).trials["k"][0].optuna == ""
+    assert Searches.model_validate_json(stored).trials["k"][0].optuna == ""
+
+
+def test_the_random_trials_can_be_chosen_before_any_result():
+    known, unknown = ([Trial(label="", options={}, value=value)] for value in (0, None))
+    for number in range(RANDOM_TRIALS):
+        options = suggest(SPACE, known)
+        assert options == suggest(SPACE, unknown)
+        known.append(Trial(label="", options=options, value=number))
+        unknown.append(Trial(label="", options=options, value=None))
+
+
+def test_an_edge_is_judged_on_the_ranges_own_scale():
+    assert at_an_edge(SPACE, {"l2": 0.001, "m": 2, "dim": 64}) == []
+    assert at_an_edge(SPACE, {"l2": 0.00012, "m": 9, "dim": 16}) == ["l2", "m"]
+    assert at_an_edge(SPACE, {"l2": 0.7}) == ["l2"]

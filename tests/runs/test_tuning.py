@@ -32,10 +32,10 @@ def test_a_search_resumes_as_if_unbroken_and_keeps_typed_options(cli, tmp_path, 
     flags = "tune", "--data", "demo", "--methods", "laplace:ridge=2", "--backbone", TINY
     cli(*flags, "--trials", 3, "--out", "whole")
     cli(*flags, "--trials", 2, "--out", "parts")
-    tried, original = [], Tuner._try
-    monkeypatch.setattr(Tuner, "_try", lambda *a: tried.append(a[2]) or original(*a))
+    tried, original = [], Tuner.jobs
+    monkeypatch.setattr(Tuner, "jobs", lambda *a: tried.append(a[1]) or original(*a))
     assert cli(*flags, "--trials", 3, "--out", "parts").status == 0
-    assert [list(options) for options in tried] == [["prior"]]
+    assert tried == [2] and list(trials(tmp_path / "parts")[0][2]["options"]) == ["prior"]
     assert trials(tmp_path / "parts") == trials(tmp_path / "whole")
 
 

@@ -37,6 +37,8 @@ class Recipe:
     """Whether the penalty sums the features with random signs."""
     target: float = 1.0
     """The norm that the penalty asks of that sum's gradient."""
+    delay: int = 0
+    """Epochs before the penalty starts."""
 
 
 @dataclass

@@ -75,7 +75,7 @@ def render(boards: Sequence[Leaderboard]) -> str:
 
 def _float(board: Leaderboard, table: Table) -> list[str]:
     """With its whole key, so it can be pasted alone. A caption could not hold that much."""
-    caption = [f"{board.title}.", table.title and f"{table.title}.", table.verdict]
+    caption = [f"{board.title}.", table.title and f"{table.title}.", table.verdict, table.warning]
     return [
         r"\begin{table}",
         r"\centering",

@@ -34,6 +34,7 @@ def _blocks(board: Leaderboard, main_only: bool) -> Iterator[str]:
             yield from [escape(scope(board) + table.verdict), heading]
         else:
             yield from [heading, escape(table.verdict)]
+        yield table.warning and f"**{escape(table.warning)}**"
         yield _table(table)
         yield _bullets(keys.notes(table) + (keys.own(table) if tables[1:] else table.key))
     columns = meanings([table for table in tables if not table.main])

@@ -29,6 +29,8 @@ def show(board: Leaderboard, console: Console) -> None:
             console.print(Text(one_line(scope(board))) + verdict)
         else:
             console.print(Text(f"\n{title}", "bold cyan"), verdict, sep="\n")
+        if table.warning:
+            console.print(Text(one_line(table.warning), "yellow"))
         for at, part in enumerate(_parts(table, console.width)):
             console.print()
             if title and (at or (table is tables[0] and not scope(board))):

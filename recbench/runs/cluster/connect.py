@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from recbench import progress
 from recbench.errors import RecbenchError
-from recbench.runs.execute import Results
+from recbench.runs.cells import Results
 from recbench.runs.plan import Job
 from recbench.runtime import Runtime
 
@@ -25,15 +25,15 @@ LOCAL_SETTINGS = {
 }
 
 
-@dataclass(frozen=True)
 class Cluster:
-    """An `Executor` on `workers` local processes, or on the workers of `scheduler`."""
+    """An `Executor` on `workers` local processes, or on the workers of `scheduler`.
 
-    workers: int | None = None
-    scheduler: str | None = None
-    plugins: Sequence[Path] = ()
+    It connects at its first call, and stays connected until it is closed.
+    """
 
-    def __post_init__(self) -> None:
+    def __init__(self, workers: int | None, scheduler: str | None, plugins: Sequence[Path]) -> None:
+        self.workers, self.scheduler, self.plugins = workers, scheduler, plugins
+        self._open = ExitStack()
         if find_spec("distributed") is None:
             raise RecbenchError(
                 "--workers and --scheduler need Dask. Install recbench's cluster extra: "
@@ -43,12 +43,9 @@ class Cluster:
     def __call__(self, jobs: Sequence[Job]) -> Results:
         from recbench.runs.cluster.graph import Graph
 
-        with ExitStack() as stack:
-            with progress.task("Connecting to the cluster"):
-                address = self.scheduler or self._start(stack)
-                client = stack.enter_context(_connect(address))
-            # Between results the caller stores and draws, on the cores of one resting worker.
-            stack.enter_context(Runtime("cpu", jobs[0].runtime.threads).applied())
+        client = self._client
+        # Between results the caller stores and draws, on the cores of one resting worker.
+        with Runtime("cpu", jobs[0].runtime.threads).applied():
             try:
                 yield from Graph(client, jobs, self.plugins).results()
             except Exception as error:
@@ -58,6 +55,14 @@ class Cluster:
                 raise RecbenchError(
                     "The scheduler has gone. Finished cells are kept: repeat the command."
                 ) from None
+
+    def close(self) -> None:
+        self._open.close()
+
+    @cached_property
+    def _client(self) -> Any:
+        with progress.task("Connecting to the cluster"):
+            return self._open.enter_context(_connect(self.scheduler or self._start(self._open)))
 
     def _start(self, stack: ExitStack) -> str:
         import dask

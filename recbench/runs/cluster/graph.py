@@ -9,9 +9,9 @@ from uuid import uuid4
 
 from distributed import Client, Future, KilledWorker
 
+from recbench.runs.cells import Results
 from recbench.runs.cluster import worker
 from recbench.runs.cluster.seats import Seats
-from recbench.runs.execute import Results
 from recbench.runs.plan import Job
 
 POLL_SECONDS = 0.25

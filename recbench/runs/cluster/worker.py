@@ -124,7 +124,8 @@ def cell(order: Order, *fits: Fitted | Deadly | None) -> Result:
                 processors.add(fitted[2])
             result = run_job(job)
     except Deadly as error:
-        return Result(Record(key=order.job["key"], **vars(order.job["cell"]), error=str(error)))
+        record = Record(key=order.job["key"], **vars(order.job["cell"]), error=str(error))
+        return Result(record, may_pass=True)
     processors.add(_processor(Runtime() if result.record.error else job.runtime))
     others = sorted(processors - {order.client_processor})
     result.record.notes += [f"Run on a worker's {processor}." for processor in others]

@@ -15,7 +15,7 @@ from recbench.models.click.neural.trainer import Trainer, initial_network
 from recbench.runtime import Runtime
 from recbench.testing.clicks import demo_rows
 
-RECIPES = [Recipe(), Recipe(cap=1, penalty=0.01), Recipe(cap=1, random_features=32)]
+RECIPES = [Recipe(), Recipe(1, 0.01, signs=True), Recipe(cap=1, random_features=32)]
 WAITING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 

@@ -8,14 +8,16 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from recbench import registry
 from recbench.kernels.elementwise import project, scaled_cosine, where_active
 from recbench.models.click.backbone import Recipe
+from recbench.models.click.base import Recipe
 from recbench.models.click.deepfm import DeepFM
 from recbench.models.click.neural import products
 from recbench.models.click.neural.embedding import Embedding
 from recbench.models.click.neural.lazy_adam import FusedLazyAdam, LazyAdam
 from recbench.models.click.neural.mlp import Layer, Mlp
-from recbench.models.click.neural.regularisers import capped, features_and_penalty
+from recbench.models.click.neural.regularisers import Penalty, capped, features_and_penalty
 from recbench.models.click.neural.sensitivity import Sensitivity
 
 
@@ -174,3 +176,20 @@ def test_elementwise_steps_and_their_gradients(dtype):
             for result in (fast, plain)
         ]
         assert_close(*gradients, **tolerance)
+
+
+@pytest.mark.parametrize("backbone", ["deepfm", "widedeep"])
+def test_the_whole_features_decide_the_logit(layout, make_ids, backbone):
+    network = registry.create("backbone", f"{backbone}:dim=5:hidden=7").build(layout, Recipe())
+    network.embedding.vectors.normal_(), network.embedding.weights.normal_()
+    with torch.no_grad():
+        logit, features = network.with_shallow_terms(make_ids(50))
+        assert_close(logit, network.head(features[:, :7])[:, 0] + features[:, 7:].sum(1))
+    assert features.shape[1] == 7 + {"deepfm": 2, "widedeep": 1}[backbone]
+
+
+def test_the_penalty_waits_for_its_delay_and_draws_new_signs():
+    penalty = Penalty(Recipe(penalty=0.5, signs=True, target=4, delay=2), 64)
+    assert [penalty.begin(epoch) or penalty.weight for epoch in (1, 2, 3)] == [0, 0, 0.5]
+    drawn = [penalty.redraw() or tuple(penalty.probe.tolist()) for _ in range(2)]
+    assert drawn[0] != drawn[1] and set(drawn[0]) == {-0.25, 0.25}

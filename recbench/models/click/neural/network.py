@@ -59,6 +59,16 @@ class Network(nn.Module):
         embedded = inputs if isinstance(inputs, Embedded) else self.embedding(inputs)
         return self.read_out(self.body(embedded.joined), embedded.shallow)
 
+    def with_shallow_terms(self, ids: Tensor) -> Output:
+        """The features are followed by the linear and FM terms, and so decide the logit."""
+        embedded = self.embedding(ids)
+        logit, hidden = self(embedded)
+        terms = [embedded.shallow]
+        if self.embedding.has_fm:
+            linear_term = self.embedding.linear_term(ids, self.embedding.weights)
+            terms = [linear_term, embedded.shallow - linear_term]
+        return Output(logit, torch.column_stack([hidden, *terms]))
+
     def repeated_logits(self, ids: Tensor, passes: int) -> list[Tensor]:
         """Of several passes, which differ while dropout is on."""
         joined, _, shallow = self.embedding(ids)

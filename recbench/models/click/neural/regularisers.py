@@ -55,18 +55,21 @@ class Penalty:
     """The gradient penalty of one training run: its weight, and how it sums the features."""
 
     def __init__(self, recipe: Recipe, features: int, device: str = "cpu") -> None:
-        self.weight, self._has_signs = float(recipe.penalty), recipe.signs
+        self._recipe, self.weight = recipe, float(recipe.penalty)
         # Dividing the features by the target asks for a norm of 1 in their place.
         self.probe = torch.full((features,), 1 / recipe.target, device=device)
 
+    def begin(self, epoch: int) -> None:
+        self.weight = float(self._recipe.penalty) * (epoch > self._recipe.delay)
+
     def redraw(self) -> None:
         """Before each step."""
-        if self.weight and self._has_signs:
+        if self.weight and self._recipe.signs:
             self.probe *= torch.randint_like(self.probe, 2) * 2 - 1
 
 
 def features_and_penalty(body: nn.Module, joined: Tensor, probe: Tensor) -> tuple[Tensor, Tensor]:
-    """The features, and the mean (‖g‖ − 1)², where g is the gradient of a row's features @ probe."""
+    """The features, and the mean (‖g‖ − 1)², for g the gradient of a row's features @ probe."""
     if isinstance(body, Mlp) and not body.has_batch_norm:
         activations = body.activations(joined)
         features = activations[-1]

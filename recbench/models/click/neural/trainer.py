@@ -100,6 +100,7 @@ class Trainer:
 
     def run_epoch(self, epoch: int, rng: np.random.Generator) -> None:
         self.network.train()
+        self.penalty.begin(epoch)
         started = self.runtime.clock()
         loss: Tensor | float = 0.0
         with progress.task(f"Epoch {epoch}", len(self.train)) as advance:

@@ -1,0 +1,50 @@
+"""tuning.json: every trial of every search, under a key of all that decides its value."""
+
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from pydantic import BaseModel, ValidationError
+
+from recbench.errors import RecbenchError
+from recbench.store.files import write_text
+
+FILE = "tuning.json"
+FORMAT_VERSION = 1
+
+
+class Trial(BaseModel):
+    label: str
+    options: dict[str, Any]
+    value: float | None
+    error: str = ""
+    optuna: str = ""
+    """The version of Optuna that ran the trial. recbench 0.1.0 recorded none."""
+    runs_again: bool = False
+    """Whether it was cut short, or failed for a reason that may pass."""
+
+
+class Searches(BaseModel):
+    format_version: int = FORMAT_VERSION
+    trials: dict[str, list[Trial]] = {}
+
+
+def read_searches(file: Path) -> Searches:
+    if not file.exists():
+        return Searches()
+    try:
+        searches = Searches.model_validate_json(file.read_bytes())
+    except ValidationError:
+        raise RecbenchError(f"{file} is damaged. Move it away to start anew.") from None
+    if searches.format_version > FORMAT_VERSION:
+        raise RecbenchError(f"{file} is of a newer format. Upgrade recbench.")
+    return searches
+
+
+def store_search(file: Path, key: str, trials: list[Trial]) -> None:
+    """Read again under a lock, since other searches may share the file."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(file.with_name(".tuning.lock")):
+        searches = read_searches(file)
+        searches.trials[key] = trials
+        write_text(file, searches.model_dump_json(indent=1))
