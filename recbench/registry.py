@@ -75,6 +75,7 @@ _ENTRIES: dict[AnyKind, dict[str, Entry]] = {
         ("pru", "pru:Pru", "paper", "Feature density of the training rows with the lowest loss"),
         ("laplace", "laplace:Laplace", "beyond", "Logit variance under a Laplace posterior"),
         ("rank-risk", "rank_risk:RankRisk", "beyond", "A row's expected cost to AUC"),
+        ("overconfidence", "overconfidence:Overconfidence", "beyond", "Expected excess log loss"),
         ("novelty", "novelty:Novelty", "beyond", "Rarity of each id, for its field; for OOD"),
         ("badge", "badge:Badge", "beyond", "Uncertain and diverse rows; active learning only"),
         ("random", "controls:Random", "control", "Seeded noise"),

@@ -87,7 +87,7 @@ def training(train: Rows, peer: FuxiDeepFM, runtime: Runtime) -> tuple[Work, lis
         # The rate decides how many units stay active, and so the speed.
         setups = {
             "recbench": ("", Recipe()),
-            "recbench regularised": ("", Pru().recipes()[0]),
+            "recbench regularised": ("", Pru(penalty=0.01).recipes()[0]),
             "recbench at FuxiCTR's rate": (f":lr={LR}", Recipe()),
         }
         trainers = [

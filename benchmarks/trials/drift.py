@@ -19,6 +19,8 @@ from recbench.evaluation.drift.profiling import Profiler
 
 ROWS, DAYS, DAY = 40_000, 14, 86400
 MONDAY = 1_704_067_200
+MOST_ROWS_IN_ALL = 10_000_000  # so a large real set gets fewer trials
+RATINGS = ["user", "item", "rating", "t"]
 CRITEO = ["label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27))]
 
 Table = dict[str, Column]
@@ -66,7 +68,14 @@ def real_sets(root: Path) -> Iterator[tuple[str, Data]]:
         "taobao": ("raw_sample.csv", {}, "adgroup_id", []),
         "ml-100k": (
             "u.data",
-            {"sep": "\t", "names": ["user", "item", "rating", "t"]},
+            {"sep": "\t", "names": RATINGS},
+            "item",
+            ["t"],
+        ),
+        "ml-latest-small": ("ratings.csv", {}, "movieId", ["timestamp"]),
+        "ml-1m": (
+            "ratings.dat",
+            {"sep": ":", "names": RATINGS, "usecols": [0, 2, 4, 6]},
             "item",
             ["t"],
         ),
@@ -176,8 +185,10 @@ def report(trials: int) -> list[str]:
         "simulated, day by day": [next_days(seed, True) for seed in seeds],
     }
     for name, data in real_sets(Path(os.environ.get("RECBENCH_DATA", os.devnull))):
-        title = f"{name}, random halves of {length(data.columns[data.item]):,} rows"
-        found[title] = [random_halves(data, seed) for seed in seeds]
+        rows = length(data.columns[data.item])
+        some = seeds[: MOST_ROWS_IN_ALL // rows]
+        title = f"{name}, {len(some):,} random halvings of {rows:,} rows"
+        found[title] = [random_halves(data, seed) for seed in some]
     lines = [f"drift, in {trials:,} trials; a change must raise an alarm for its column alone:"]
     for title, outcomes in found.items():
         shares = ", ".join(f"{label} {rate:.1%}" for label, rate in rates(outcomes).items())

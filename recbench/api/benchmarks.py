@@ -20,7 +20,7 @@ from recbench.report.outputs import metrics_frame
 from recbench.runs.cells import describe, run_serially
 from recbench.runs.execute import execute
 from recbench.runs.plan import PlannedStudy, Study, plan_study
-from recbench.runs.tuning import tune_studies
+from recbench.runs.tuning import tune_study
 from recbench.runtime import Runtime
 from recbench.store.files import expand_home
 from recbench.store.records import Run
@@ -112,7 +112,7 @@ def _as_source(data: Any, file: Path) -> str:
 
 def _without_files(study: PlannedStudy) -> Run:
     """Nobody would see the figures, so the cells that only feed them are skipped."""
-    tune_studies([study], run_serially)
+    tune_study(study, run_serially)
     jobs, records = [job for job in study.jobs if job.cell.task != "map"], []
     for job, result in progress.track(run_serially(jobs), "Cells", len(jobs)):
         if result.record.error:

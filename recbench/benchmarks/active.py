@@ -58,6 +58,7 @@ class Active(ClickBenchmark):
     makes_own_split = True
     default_methods = ("mc-dropout", "ensemble", "ddu", "sngp", "pru", *CONTROLS)
     backbone_task = CEILING
+    untuned_options = ("l2",)  # its default falls as the labels grow, and a chosen value would not
 
     steps: int | None = option(None, "N", ge=1, le=MOST_STEPS)
     """Rounds of labelling (50; Taobao 15)."""

@@ -39,6 +39,7 @@ class ClickBenchmark(Benchmark[ClickTable]):
     """The fields, beyond the cell's own components, that its predictions depend on."""
     backbone_task: ClassVar[str] = TRIAL
     """The task of the cells that try a backbone's options."""
+    untuned_options: ClassVar[tuple[str, ...]] = ()
 
     methods: tuple[str, ...] | None = option(None, "NAME...", min_length=1)
     """Uncertainty methods, such as pru:m=5. By default the paper's, and the controls."""
@@ -126,7 +127,8 @@ class ClickBenchmark(Benchmark[ClickTable]):
         trial, (skill, use) = self.on_validation(data, cell.part), self.objectives(cell.part)
         plain = Cell(cell.model, "random", part=cell.part, task=self.backbone_task)
         own = Cell(cell.label("backbone"), self.method_label(cell), part=cell.part, task=TRIAL)
-        return [Search("backbone", plain, trial, skill), Search("method", own, trial, use)]
+        backbone = Search("backbone", plain, trial, skill, skipped=self.untuned_options)
+        return [backbone, Search("method", own, trial, use)]
 
     @abstractmethod
     def on_validation(self, data: ClickTable, part: str) -> "ClickBenchmark":

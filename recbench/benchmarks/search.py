@@ -47,6 +47,8 @@ class Search:
     objective: Objective
     fold: int | None = None
     """The fold that the choice is for, if each has its own."""
+    skipped: tuple[str, ...] = ()
+    """Options that keep their defaults, though the component has a range for them."""
 
     @property
     def label(self) -> str:

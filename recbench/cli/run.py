@@ -73,7 +73,7 @@ def _runtime(device: str, threads: int | None, workers: int | None, remote: bool
 def _list_cells(studies: "list[Study]") -> None:
     from recbench.runs.cells import describe
     from recbench.runs.plan import plan_study
-    from recbench.runs.tuning import tune_studies
+    from recbench.runs.tuning import tune_study
 
     cells, left, refused = 0, 0, []
     for study in studies:
@@ -83,12 +83,12 @@ def _list_cells(studies: "list[Study]") -> None:
             refused.append(f"{study.out}: {error}")
             continue
         print(study.out)
-        if trials := tune_studies([planned], None):
+        if trials := tune_study(planned, None):
             print(f"  to do  {trials} trials or more")
-        missing = {job.key for job in planned.missing}
+        missing = {job.key for job in (planned.jobs if trials else planned.missing)}
         for job in planned.jobs:
             print(f"  {'to do' if job.key in missing else 'done '}  {describe(job.cell)}")
-        cells, left = cells + len(planned.jobs), left + len(planned.missing)
+        cells, left = cells + len(planned.jobs), left + len(missing)
     print(f"{cells} cells: {cells - left} done, {left} to do.")
     if refused:
         raise RecbenchError("\n".join(["These studies cannot run yet.", *refused]))

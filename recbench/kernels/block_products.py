@@ -63,9 +63,10 @@ read_active = reader_of(Active, integers=set(Active._fields) - {"factors"})
 
 
 @njit(**INNER)
-def list_active(outputs: Any, rows: int, active: Any) -> None:
+def list_active(outputs: Any, rows: int, width: int, active: Any) -> None:
+    """Of the first `width` columns. Once training diverges, the padding after them is not zero."""
     never_inline()
-    entries, live, width = np.intp(0), np.intp(0), outputs.shape[1]
+    entries, live = np.intp(0), np.intp(0)
     for row in range(rows):
         put(active.bounds, row, entries)
         for at in range(0, width, LANES):
@@ -177,7 +178,7 @@ def share_of(part: int, parts: int, rows: int) -> tuple[int, int]:
 def _part(part: int, inputs: Any, matrix: Any, columns: int, product: Any, rooms: Any) -> None:
     active, (start, end) = read_active(rooms, part), share_of(part, len(rooms), len(inputs))
     for first in range(start, end, BLOCK_ROWS):
-        list_active(inputs[first:], min(BLOCK_ROWS, end - first), active)
+        list_active(inputs[first:], min(BLOCK_ROWS, end - first), inputs.shape[1], active)
         multiply(inputs[first:], active, matrix, columns, product[first:])
 
 

@@ -75,7 +75,7 @@ def _forward(layers: Any, actives: Any, dropouts: Any, summed: Any, first: int, 
         seed, threshold = element(dropouts, 2 * at) + first * units, element(dropouts, 2 * at + 1)
         for row in range(rows):
             activate_row(summed, row, layer.bias, units, threshold, seed, layer.outputs)
-        list_active(layer.outputs, rows, read_active(actives, at))
+        list_active(layer.outputs, rows, units, read_active(actives, at))
 
 
 @njit(**INNER)

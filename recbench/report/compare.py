@@ -24,8 +24,9 @@ TITLES: dict[type, str] = {Auc: "AUC", Prauc: "PRAUC"}
 MOST_NAMES, MOST_TIMES, MOST_DECIMALS = 4, 100, 8
 LEVEL_THAT_FLATTERS = 1.02
 CAPTION = (
-    "The change as a share of the baseline's value, turned so that right is better. Black lines "
-    "are 95% intervals, and grey bars are undecided or the same."
+    "The change, turned so that right is better. It is a share of the baseline's value, but for "
+    "calibration and basis points. Black lines are 95% intervals, and grey bars are undecided or "
+    "the same."
 )
 
 
@@ -79,6 +80,8 @@ def _of_one(lines: Sequence[Contrast]) -> str:
 
 
 def _standing(lines: Sequence[Contrast], where: str) -> str:
+    if all(line.values == (0, 0) for line in lines):
+        return f"not measured {where} (both score 0: raise --k or --alpha)"
     first = {verdict: own[0] for verdict, own in grouped(lines, lambda c: c.verdict).items()}
     if "better" in first and "worse" in first:
         return f"mixed {where} (better {_by(first['better'])}; worse {_by(first['worse'])})"
@@ -110,13 +113,19 @@ def _of_several(pairs: Sequence[Sequence[Contrast]]) -> str:
             return "better"
         return "not shown to differ" if "undecided" in verdicts else "the same"
 
+    def named(lines: Sequence[Contrast]) -> str:
+        """With the line that decides its standing."""
+        order = "worse", "better", "undecided", "same"
+        deciding = min(lines, key=lambda line: (not line.fails, order.index(line.verdict)))
+        return f"{deciding.candidate} ({_by(deciding)})"
+
     said = [
-        f"{joined([own[0].candidate for own in alike], MOST_NAMES)} "
-        f"{'are' if alike[1:] else 'is'} {standing}"
+        f"{joined(list(map(named, alike)), MOST_NAMES)} {'are' if alike[1:] else 'is'} {standing}"
         for standing, alike in grouped(pairs, word).items()
     ]
     baselines = list(dict.fromkeys(own[0].baseline for own in pairs))
-    return f"Against {'their baselines' if baselines[1:] else baselines[0]}, {'; '.join(said)}"
+    opening = "Hold: against" if any(line.fails for own in pairs for line in own) else "Against"
+    return f"{opening} {'their baselines' if baselines[1:] else baselines[0]}, {'; '.join(said)}"
 
 
 def _title(metric: Metric) -> str:

@@ -160,6 +160,8 @@ def _comparisons(new: System, old: System, outcome: Outcome) -> list[Comparison]
         if after.estimate is not None:
             check = Check(after.estimate, before.estimate, metric.better)
             comparisons.append(Comparison(new, metric, check))
+        elif len(before.values) < len(before.measures):
+            missing.append(metric.label)
     if missing:
         outcome.uncompared.append(f"{title}: {new}: only the baseline has {listed(missing)}.")
     return comparisons

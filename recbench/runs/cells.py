@@ -100,7 +100,9 @@ def _failing_alone(result: Result) -> Iterator[None]:
         kind = "" if isinstance(error, RecbenchError) else f"{type(error).__name__}: "
         result.record = Record(**named, error=f"{kind}{error}")
         result.rows = result.predictions = None
-        result.may_pass = bool(kind) or isinstance(error, ShortageError)
+        # torch reports a lack of memory as a RuntimeError.
+        is_shortage = isinstance(error, MemoryError | ShortageError) or "memory" in str(error)
+        result.may_pass = is_shortage or isinstance(error, OSError)
 
 
 def _labelled(rows: pa.Table, cell: Cell) -> pa.Table:

@@ -8,7 +8,7 @@ from recbench import progress
 from recbench.errors import RecbenchError
 from recbench.runs.cells import Executor, Result, describe, evaluate, run_serially
 from recbench.runs.plan import Job, PlannedStudy
-from recbench.runs.tuning import tune_studies
+from recbench.runs.tuning import tune_study
 from recbench.store import destination
 from recbench.store.records import Run
 
@@ -16,30 +16,38 @@ from recbench.store.records import Run
 def execute(studies: Sequence[PlannedStudy], executor: Executor = run_serially) -> list[Run]:
     """Each cell is stored as it ends, and each leaderboard as its study does."""
     with ExitStack() as claims:
-        runs: dict[Path, Run] = {}
-        waiting: dict[tuple, list[PlannedStudy]] = {}
-        jobs = {}
         for study in studies:
             _claim(study, claims)
-        tune_studies(studies, executor)
-        for study in studies:
-            _evaluate_stored(study)
-            for job in study.missing:
-                waiting.setdefault(_work(job), []).append(study)
-                jobs[_work(job)] = job
-            if not study.missing:
-                runs[study.folder.path] = _finish(study)
-        left = {study.folder.path: len({j.key for j in study.missing}) for study in studies}
-        results = executor(list(jobs.values())) if jobs else run_serially([])
-        with closing(results), progress.task("Cells", len(jobs)) as advance:
-            for job, result in results:
-                for study in {s.folder.path: s for s in waiting[_work(job)]}.values():
-                    _store(study, job, result)
-                    left[study.folder.path] -= 1
-                    if not left[study.folder.path]:
-                        runs[study.folder.path] = _finish(study)
-                advance(1)
+        runs = _run_cells([study for study in studies if not study.study.benchmark.tune], executor)
+        # One by one, so that no leaderboard waits for another study's trials.
+        for study in (study for study in studies if study.study.benchmark.tune):
+            tune_study(study, executor)
+            runs |= _run_cells([study], executor)
         return [runs[study.folder.path] for study in studies]
+
+
+def _run_cells(studies: Sequence[PlannedStudy], executor: Executor) -> dict[Path, Run]:
+    runs: dict[Path, Run] = {}
+    waiting: dict[tuple, list[PlannedStudy]] = {}
+    jobs = {}
+    for study in studies:
+        _evaluate_stored(study)
+        for job in study.missing:
+            waiting.setdefault(_work(job), []).append(study)
+            jobs[_work(job)] = job
+        if not study.missing:
+            runs[study.folder.path] = _finish(study)
+    left = {study.folder.path: len({j.key for j in study.missing}) for study in studies}
+    results = executor(list(jobs.values())) if jobs else run_serially([])
+    with closing(results), progress.task("Cells", len(jobs)) as advance:
+        for job, result in results:
+            for study in {s.folder.path: s for s in waiting[_work(job)]}.values():
+                _store(study, job, result)
+                left[study.folder.path] -= 1
+                if not left[study.folder.path]:
+                    runs[study.folder.path] = _finish(study)
+            advance(1)
+    return runs
 
 
 def _work(job: Job) -> tuple[str, str]:
@@ -73,7 +81,10 @@ def _store(study: PlannedStudy, job: Job, result: Result) -> None:
 def _finish(study: PlannedStudy) -> Run:
     from recbench.report.outputs import write_outputs
 
-    run = Run(study.info, [study.records[job.key] for job in study.jobs])
+    records = (
+        study.records[j.key].model_copy(update={"tuning": j.cell.tuning}) for j in study.jobs
+    )
+    run = Run(study.info, list(records))
     with suppress(RecbenchError):
         # A repeat that changed nothing leaves the command, versions and hardware that did the work.
         stored = study.folder.read()

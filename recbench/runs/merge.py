@@ -37,6 +37,9 @@ def _cell(record: Record) -> tuple:
 def _compatible(first: Run, second: Run) -> bool:
     if task_of(first) != task_of(second) or not _same_data(first, second):
         return False
+    # A ranking needs equal tuning. That of an outside system is unknown.
+    if len({r.info.options.get("tune", 0) for r in (first, second) if not r.info.is_judged}) > 1:
+        return False
     ours, theirs = (
         {
             (_cell(record), m.metric, m.setting): math.inf if m.value is None else m.value

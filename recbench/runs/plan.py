@@ -1,7 +1,7 @@
 """A study is one benchmark on one data set: what a command asks for, and what is left to do."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from recbench.benchmarks.base import Benchmark, Cell, Data
@@ -67,7 +67,8 @@ class PlannedStudy:
     def job(self, cell: Cell) -> Job:
         benchmark, runtime = self.study.benchmark, self.study.runtime
         setup = benchmark.name, benchmark.identity(cell, self.data, runtime), asdict(runtime)
-        key = digest(VERSION, self.info.data.fingerprint, asdict(cell), setup)
+        # The options that tuning chose are in `setup`. How it came to them changes no prediction.
+        key = digest(VERSION, self.info.data.fingerprint, asdict(replace(cell, tuning=())), setup)
         return Job(key, cell, benchmark, self.data, runtime)
 
     @property

@@ -49,7 +49,8 @@ def slice_run(folder: Path, options: SliceOptions) -> Findings:
     if run.info.options.keys() & {"probability", "truth"}:
         raise RecbenchError(
             f"{folder} is a run of judge, which keeps no columns to slice by. For clicks, give "
-            "slices the file that was judged, with --label and --probability."
+            "slices the file that was judged, with --label and --probability. Outside lists "
+            "cannot be sliced: rows/ has each user's values, to join with what you know of them."
         )
     records = [record for record in run.records if record.rows_bytes and not record.error]
     if not records:

@@ -34,13 +34,13 @@ class Tuner:
         self.search, self.data, self.runtime = search, data, runtime
         self.seeds, self.file = seeds, file
         component = registry.create(search.kind, search.label)
-        fixed = component.model_fields_set
+        fixed = {*component.model_fields_set, *search.skipped}
         self.space = {name: s for name, s in component.search_space.items() if name not in fixed}
         self.budget = budget if self.space else 1
         task = search.benchmark.name, search.objective.title, search.fold, search.cell.part
         setup = search.benchmark.identity(search.cell, data, runtime), asdict(runtime), seeds
         truth = data.info.fingerprint, search.benchmark.trial_identity(data)
-        self.key = digest(VERSION, search.kind, search.label, task, setup, truth)
+        self.key = digest(VERSION, search.kind, search.label, repr(self.space), task, setup, truth)
         self._stored = read_searches(file).trials.get(self.key, [])
         self._attempts: Counter[int] = Counter()
 
@@ -123,25 +123,23 @@ def run_trials(tuners: Sequence[Tuner], executor: Executor) -> None:
                         advance(not tuner.trials[number].runs_again)
 
 
-def tune_studies(studies: Sequence[PlannedStudy], executor: Executor | None) -> int:
-    """Give the studies' cells the options that their trials choose.
+def tune_study(planned: PlannedStudy, executor: Executor | None) -> int:
+    """Give the study's cells the options that its trials choose.
 
-    Without an executor nothing is run: this returns how many trials the first unfinished stage
-    still needs, and gives the cells what was chosen before it.
+    Without an executor nothing is run, and this returns how many trials the first unfinished stage
+    still needs.
     """
-    studies = [planned for planned in studies if planned.study.benchmark.tune]
-    for kinds in STAGES:
-        by_study = [_tuners(planned, kinds) for planned in studies]
-        tuners = list(dict.fromkeys(t for by_job in by_study for its in by_job for t in its))
+    for kinds in STAGES if planned.study.benchmark.tune else ():
+        by_job = _tuners(planned, kinds)
+        tuners = list(dict.fromkeys(tuner for its in by_job for tuner in its))
         if executor is not None:
             run_trials(tuners, executor)
         elif left := sum(tuner.trials_left for tuner in tuners):
             return left
-        for planned, by_job in zip(studies, by_study, strict=True):
-            planned.jobs = [
-                planned.job(replace(job.cell, tuning=(*job.cell.tuning, *map(Tuner.choice, its))))
-                for job, its in zip(planned.jobs, by_job, strict=True)
-            ]
+        planned.jobs = [
+            planned.job(replace(job.cell, tuning=(*job.cell.tuning, *map(Tuner.choice, its))))
+            for job, its in zip(planned.jobs, by_job, strict=True)
+        ]
     return 0
 
 

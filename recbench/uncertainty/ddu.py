@@ -33,7 +33,7 @@ class Ddu(Method):
     needs = ("features",)
     search_space = {  # noqa: RUF012
         "cap": Span(2.0, 50.0),
-        "penalty": Span(1e-5, 1e-2),
+        "penalty": [0.0, 1e-4, 1e-3, 1e-2],
         "ridge": Span(1e-6, 0.1),
     }
     before_options = {"features": "hidden", "signs": False, "target": 1.0}  # noqa: RUF012

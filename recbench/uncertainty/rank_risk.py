@@ -47,11 +47,15 @@ class RankRisk(Method):
         return state | {k: torch.tensor(v, device=signals.device) for k, v in fitted.items()}
 
     def score(self, networks: Networks, state: State, inputs: Tensor) -> Scores:
-        signals = _with_interaction(_signals(networks[0], state, inputs), state["centre"])
-        logits = signals[:, 0].contiguous()
-        truth = (signals @ state["coefficients"] + state["intercept"]).sigmoid()
+        logits, truth = self.calibrated(networks, state, inputs)
         if_click, if_not = _interpolate(logits, state["knots"], state["costs"]).T
         return Scores(probability_of(logits), truth * if_click + (1 - truth) * if_not)
+
+    def calibrated(self, networks: Networks, state: State, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The model's logits, and the estimate of each row's true click probability."""
+        signals = _with_interaction(_signals(networks[0], state, inputs), state["centre"])
+        truth = (signals @ state["coefficients"] + state["intercept"]).sigmoid()
+        return signals[:, 0].contiguous(), truth
 
     def _calibration(self, signals: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
         """A logistic regression from the signals to the true click probability."""

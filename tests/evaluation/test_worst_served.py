@@ -84,3 +84,9 @@ def test_a_cross_fitted_forecast_finds_a_signal_and_never_its_own_answer():
     quality[0] = -99 * quality[0]
     after = forecasting.cross_fitted(signals, quality)
     assert after[0] == before[0] and (after != before).any()
+
+
+def test_a_users_halves_do_not_depend_on_the_users_before():
+    users, lots = np.array([0, 0, 0, 1, 1, 1]), np.array([5, 1, 3, 2, 9, 4])
+    together, alone = worst_served.halves(users, lots), worst_served.halves(users[3:], lots[3:])
+    assert together[3:].tolist() == alone.tolist()

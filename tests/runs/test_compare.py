@@ -264,3 +264,22 @@ def test_files_never_import_torch(log, lists):
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
     assert "image/png" in Path("results/compare-log/report.html").read_text()
+
+
+def test_a_tolerance_that_one_candidate_cannot_be_held_to_is_refused(cli, lists):
+    for name, ks in (("base", "3,5"), ("a", "3,5"), ("b", "3")):
+        cli("judge", "old.csv", *LISTS[:-1], ks, "--out", name)
+    done = cli("compare", "base", "a", "b", "--baseline", "base", "--tolerance", "recall@5=0.01")
+    assert done.status == 2 and "b and base do not both have recall@5" in done.err
+
+
+def test_several_candidates_each_get_their_size_and_any_loss_holds(log):
+    frame = log.assign(worse=log.old.sample(frac=1, random_state=0).to_numpy())
+    table = recbench.compare(frame, **COLUMNS | {"candidate": ["new", "worse"]})
+    assert table.attrs["verdict"].startswith("Hold: against old, new (AUC +0.0")
+    assert "worse (AUC -0." in table.attrs["verdict"]
+
+
+def test_a_tail_of_zeros_is_not_called_the_same(cli, lists):
+    done = cli("compare", "old.csv", "new.csv", *LISTS, "--alpha", 0.1, 1)
+    assert "not measured for the worst-served users" in " ".join(done.out.split())

@@ -100,3 +100,11 @@ def test_format_1_lists_gate_a_new_run_of_other_lists(cli, judge):
         new.to_csv("today.csv", index=False)
         assert cli("judge", "today.csv", "--truth", FORMAT_1 / "truth.csv", *flags).status == 0
         assert cli("report", "new", "--baseline", FORMAT_1 / "lists").status == status
+
+
+def test_cvar_mf_in_the_place_of_safer2_fails_with_one_seed(cli, judge, real_data):
+    for model in ("safer2", "cvar-mf"):
+        cli("safer", "--data", real_data("ml-1m"), "--models", model, "--out", model)
+    records = Path("cvar-mf/records.jsonl")
+    records.write_text(records.read_text().replace('"model":"cvar-mf"', '"model":"safer2"'))
+    assert cli("report", "cvar-mf", "--baseline", "safer2").status == 1

@@ -194,3 +194,9 @@ def test_a_suites_trials_run_on_its_workers(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(cells, "predict", None)
     assert cli("run", "s.toml", "--workers", 1, "--out", "there").status == 0
     assert searches(tmp_path / "here/safer-demo") == searches(tmp_path / "there/safer-demo")
+
+
+def test_runs_with_unequal_tuning_are_not_ranked_together(cli, dial):
+    cli("safer", "--data", "demo", "--models", "dial", "--tune", 2, "--out", "tuned")
+    cli("safer", "--data", "demo", "--models", "popularity", "--out", "plain")
+    assert cli("report", "tuned", "plain").out.count("# Worst-served users on") == 2

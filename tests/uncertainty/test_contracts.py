@@ -34,6 +34,10 @@ class TestRankRisk(MethodContract):
     component = "rank-risk"
 
 
+class TestOverconfidence(MethodContract):
+    component = "overconfidence"
+
+
 class TestNovelty(MethodContract):
     component = "novelty"
 

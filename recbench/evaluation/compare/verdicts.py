@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import product
 from typing import Literal, NamedTuple
 
-from recbench.errors import unknown
+from recbench.errors import RecbenchError, unknown
 from recbench.evaluation.compare.readings import Reading, Readings
 from recbench.evaluation.gate import POWER
 from recbench.evaluation.intervals import LEVEL, ROUNDING, Noisy, difference, holm
@@ -119,7 +119,9 @@ class Contrast:
         test, luck = self.gain.test, statistics.NormalDist().inv_cdf(POWER)
         reach = luck * math.sqrt(test.sampling.size + test.seeds.size)
         to_tell = test.half_width(LEVEL / self.family) + reach, abs(test.value)
-        to_fit = (self.gain.high - self.gain.low) / 2 + reach, self.tolerance - abs(self.gain.value)
+        # A gate asks only that a loss beyond the tolerance is ruled out, and not a gain too.
+        slack = self.gain.value if self.may_break_promise else -abs(self.gain.value)
+        to_fit = (self.gain.high - self.gain.low) / 2 + reach, self.tolerance + slack
         factor = min(need / room if room > 0 else math.inf for need, room in (to_tell, to_fit))
         return factor * factor
 
@@ -138,6 +140,13 @@ def contrasts(pairs: Sequence[Pair], tolerances: Mapping[str, float]) -> list[Co
         for given in [_tolerance(metric, pair.old, tolerances)]
     ]
     require_known(tolerances, [line.metric for line in lines])
+    for pair in pairs:
+        own = {name for metric in pair.old if metric in pair.new for name in _names(metric)}
+        if unchecked := sorted(tolerances.keys() - own):
+            raise RecbenchError(
+                f"{pair.candidate} and {pair.baseline} do not both have {unchecked[0]}, so its "
+                "--tolerance cannot be checked. Evaluate both alike, or leave one out."
+            )
     # Systems that share their probabilities repeat a test, which counts once.
     tests = list({line.gain.test: None for line in lines if line.gain and not line.lies_within(0)})
     adjusted = dict(zip(tests, holm([test.p_value for test in tests]), strict=True))

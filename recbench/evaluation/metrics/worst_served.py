@@ -115,7 +115,7 @@ def half_names(column: str) -> tuple[str, str]:
 def halves(users: np.ndarray, lots: np.ndarray) -> np.ndarray:
     """0 or 1 for each target: a user's targets are dealt out in the order of their lots."""
     order, dealt = np.lexsort((lots, users)), np.empty(len(users), np.int64)
-    dealt[order] = np.arange(len(users)) % 2
+    dealt[order] = (np.arange(len(users)) - np.searchsorted(users[order], users[order])) % 2
     return dealt
 
 

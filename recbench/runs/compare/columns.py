@@ -51,7 +51,12 @@ def of_columns(table: TextTable, options: CompareOptions) -> Evidence:
             "Rows are taken as independent. With --user COL, the intervals allow for users who "
             "have several rows, and the worst-served users are compared too."
         )
-    elif alone := np.count_nonzero(truth.users < 0):
+    elif options.negative_rate not in (None, 1):
+        notes.append(
+            "gauc and worst_logloss describe the sampled log, where a user may have lost all their "
+            "non-clicks, and not the full traffic. For those two, sample whole users."
+        )
+    if truth.users is not None and (alone := np.count_nonzero(truth.users < 0)):
         notes.append(
             f"Rows without a user: {alone:,}. Each is resampled as a user of its own, and is left "
             "out of the metrics on users."

@@ -18,6 +18,7 @@ from recbench.runs.questions import Asking
 from recbench.store.records import Measure
 
 FLAGS = "truth", "user", "item", "rank", "score", "rating", "min_rating", "k", "metrics"
+OF_ALL_LISTS = "coverage", "popularity"
 
 
 def of_lists(files: Sequence[Path], options: CompareOptions, asking: Asking) -> Evidence:
@@ -32,6 +33,8 @@ def of_lists(files: Sequence[Path], options: CompareOptions, asking: Asking) -> 
     if len(set(names)) < len(names):
         names = [printable(str(file)) for file in files]
     found, notes = [], []
+    if left_out := [name for name in judge.metrics if name in OF_ALL_LISTS]:
+        notes.append(f"Not compared, as neither way is better: {', '.join(left_out)}. Use judge.")
     for name, file in zip(names, files, strict=True):
         data = judge.load(DataSpec(source=str(file), **reading))
         (cell,) = judge.plan(data, 1, NumpyRuntime()).cells

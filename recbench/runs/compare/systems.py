@@ -99,6 +99,8 @@ def paired_off(
             f"--baseline {baseline} leaves no candidate. Name one run or one system as the "
             f"baseline; there {'are' if choices[1:] else 'is only'} {joined(choices, MOST_NAMES)}."
         )
+    wanted = {system.fields[1:] for system in news}
+    olds = [system for system in olds if system.finished or system.fields[1:] in wanted] or olds
     if failed := [names[system] for system in (*olds, *news) if not system.finished]:
         raise RecbenchError(
             f"{joined(failed, MOST_NAMES)} failed, and cannot be compared. Repeat the run, or "

@@ -134,3 +134,11 @@ def test_fused_adam_is_torchs():
         for optimiser in optimisers:
             optimiser.step(lr)
     assert_close(*weights)
+
+
+def test_a_diverged_step_lists_no_unit_beyond_its_layer(layout, make_ids):
+    network = DeepFM(dim=5, hidden="20x20").build(layout, Recipe())
+    network.embedding.vectors.fill_(torch.inf)
+    step = by_hand.ByHand(network, Penalty(Recipe(), 20), torch.float32, 40)
+    assert np.isnan(step.backward(make_ids(40), torch.ones(40), 1.0).loss)
+    assert [active.counts[0, 2] for active in step._actives[0][:2]] == [20, 20]

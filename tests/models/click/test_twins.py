@@ -10,7 +10,6 @@ from torch.testing import assert_close
 
 from recbench import registry
 from recbench.kernels.elementwise import project, scaled_cosine, where_active
-from recbench.models.click.backbone import Recipe
 from recbench.models.click.base import Recipe
 from recbench.models.click.deepfm import DeepFM
 from recbench.models.click.neural import products
