@@ -54,7 +54,7 @@ CASES = [
     Case("1,000 users, few zeros", Lists(1000, quality=0.8), 0.1),
     Case("1,000 users, mostly zero", Lists(1000, quality=0.08, targets=5), 0.3),
     Case("150 users, 2 seeds", Lists(150, 0.03), 1, seeds=2),
-    Case("150 users, 3 seeds", Lists(150, 0.03), 0.4, seeds=3),
+    Case("150 users, 3 seeds", Lists(150, 0.03), 0.7, seeds=3),
     Case("1,000 users, 3 loose seeds", Lists(1000, 0.15), 1, seeds=3),
     Case("1,000 users, 5 loose seeds", Lists(1000, 0.15), 0.6, seeds=5),
 ]

@@ -48,7 +48,10 @@ class Learner:
     _last_step: Path = field(default_factory=Path)
 
     def __post_init__(self) -> None:
-        self._valid = Rows(self.encoder, self.valid)
+        self._pool, self._valid = (
+            Rows(self.encoder, self.split.pool),
+            Rows(self.encoder, self.valid),
+        )
         self._tests = {
             items: (Rows(self.encoder, rows), truth_of(self.encoder.table, rows))
             for items, rows in (("warm", self.split.warm), ("cold", self.split.cold))
@@ -100,10 +103,9 @@ class Learner:
 
     def _pick(self, predictor: Predictor, number: int, labelled: np.ndarray) -> list[int]:
         """The method is handed the pool's ids alone, never its labels."""
-        is_free = np.zeros(len(self.encoder.table), bool)
-        is_free[self.split.pool] = True
+        is_free = np.ones(len(self.encoder.table), bool)
         is_free[labelled] = is_free[self.valid] = False
-        pool = Rows(self.encoder, np.flatnonzero(is_free).astype(np.int32))
+        pool = self._pool.take(np.flatnonzero(is_free[self.split.pool]))
         if len(pool) <= self.step_size:
             return pool.index.tolist()
         seed = int(np.random.SeedSequence([self.cell.seed, number]).generate_state(1)[0])

@@ -77,7 +77,8 @@ class Method(Component):
         """The positions of the `count` rows to label next, among the pool's `size`."""
         _, uncertainty = predictor.predict(pool)
         shuffled = np.random.default_rng(predictor.seed).permutation(size)
-        return shuffled[np.argsort(-uncertainty[shuffled], kind="stable")[:count]]
+        top = shuffled[uncertainty[shuffled] >= np.partition(uncertainty, -count)[-count]]
+        return top[np.argsort(-uncertainty[top], kind="stable")[:count]]
 
 
 @dataclass(frozen=True)

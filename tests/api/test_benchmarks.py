@@ -33,7 +33,7 @@ def test_a_dataframe_gives_what_its_file_gives(cli, log, monkeypatch):
     written = pd.read_csv("out/metrics.csv")
     assert list(found.columns) == list(written.columns)
     quality = found.metric.str.contains("@")
-    assert quality.sum() == 12
+    assert quality.sum() == 20
     np.testing.assert_allclose(found.value[quality], written.value[quality])
 
 

@@ -106,7 +106,8 @@ def test_row_order_changes_no_metric(cli, predictions):
 def test_a_runs_rows_give_its_metrics_again(cli, monkeypatch, benchmark, flags):
     monkeypatch.setattr("recbench.benchmarks.feature_map.feature_map", lambda *arguments: {})
     tiny = "--backbone", "deepfm:epochs=1:dim=4:hidden=8:batch=2048", "--seeds", "2"
-    ran = cli(benchmark, "--data", "demo", "--methods", "ddu,count,margin", *tiny, "--out", "run")
+    ddu = "ddu:penalty=0.1"  # so that its network differs from the plain one
+    ran = cli(benchmark, "--data", "demo", "--methods", ddu, "count,margin", *tiny, "--out", "run")
     assert ran.status == 0
     table = load_clicks(DataSpec(source="demo"))
     rate = "--click-rate", table.labels[RandomRows().split(table).train].mean()
@@ -114,8 +115,8 @@ def test_a_runs_rows_give_its_metrics_again(cli, monkeypatch, benchmark, flags):
     absent = "latency|train_rows|true_error"  # timings and true rates are not in the rows
     expected = metrics("run")[lambda m: ~m.index.get_level_values("metric").str.match(absent)]
     pd.testing.assert_series_equal(metrics()[expected.index], expected, rtol=1e-9)
-    assert set(methods()) == {"ddu", "count", "margin"} | {
-        f"{control} on {scores}" for control in ("random", "entropy") for scores in ("count", "ddu")
+    assert set(methods()) == {ddu, "count", "margin"} | {
+        f"{control} on {scores}" for control in ("random", "entropy") for scores in ("count", ddu)
     }
     assert "would overwrite" in cli("judge", "run/rows", *ROWS, *flags, "--out", "run").err
 

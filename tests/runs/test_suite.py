@@ -20,7 +20,7 @@ def contents(folder):
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
 def test_shipped_suites_are_valid(path, tmp_path, monkeypatch):
-    for folder in ("frappe-part", "ml-1m-split"):
+    for folder in ("frappe-part", "criteo-sample"):
         (tmp_path / folder).mkdir()
     monkeypatch.setenv("RECBENCH_DATA", str(tmp_path))
     entries = read_suite(path).entries

@@ -154,6 +154,13 @@ class Rows:
             return self.encoder.encode(self.index[positions])
         return self._all_ids.take(positions, axis=0)
 
+    def take(self, positions: np.ndarray) -> "Rows":
+        """Some of these rows, which need not be encoded again."""
+        some = Rows(self.encoder, self.index[positions])
+        if not _is_large(self.encoder.table, self.index):
+            some._all_ids = self.ids(positions)
+        return some
+
     def chunks(self) -> Iterator[np.ndarray]:
         return map(self.ids, chunked(np.arange(len(self), dtype=np.int32)))
 

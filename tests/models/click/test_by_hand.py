@@ -103,7 +103,8 @@ def test_gradients_equal_autograds(threads, layout, make_ids, recipe, shape):
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_gradients_in_bf16_are_near_those_in_fp32(layout, make_ids, recipe):
+def test_gradients_in_bf16_are_near_those_in_fp32(layout, make_ids, recipe, monkeypatch):
+    monkeypatch.setattr(by_hand, "FEWEST_FOR_BF16", 0)
     fast, plain = both_ways(layout, make_ids(400), RECIPES[recipe], "90", 0.2, dtype=torch.bfloat16)
     errors = [(a - b).norm() / b.norm() for a, b in zip(fast, plain, strict=True)]
     assert 1e-5 < max(errors) < 0.1

@@ -18,7 +18,8 @@ from recbench.testing.clicks import demo_rows
 from recbench.uncertainty import training
 
 QUICK = "lightgbm:rounds=8:lr=0.3"
-WITHOUT_NETWORK = {"random", "entropy", "margin", "count", "ensemble", "novelty", "rank-risk"}
+WITHOUT_NETWORK = {"random", "entropy", "margin", "count", "ensemble", "novelty"}
+WITHOUT_NETWORK |= {"rank-risk", "overconfidence"}
 
 
 def predictor(method, label=QUICK, seed=0, **options):

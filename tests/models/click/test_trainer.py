@@ -65,7 +65,7 @@ def test_pieces_and_the_plain_twins_take_the_same_steps(rows, monkeypatch):
     whole = trainer_for(train, epochs=1, dropout=0, precision="fp32")
     embedding = whole.network.embedding
     whole.sparse = LazyAdam(embedding, whole.backbone.l2, train.counts, len(train))
-    whole.dense = ByAutograd(whole.network, 0, torch.float32)
+    whole.dense = ByAutograd(whole.network, whole.penalty, torch.float32)
     monkeypatch.setattr(training, "PIECE_ROWS", 300)
     pieces = trainer_for(train, epochs=1, dropout=0, precision="fp32")
     for trainer in (whole, pieces):

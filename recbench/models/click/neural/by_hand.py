@@ -20,6 +20,7 @@ from recbench.models.click.neural.regularisers import Penalty
 
 ROWS_PER_SMALL_ID = 12  # with fewer, a field's table would cost about as much as it saves
 MOST_JOINED = 2048  # each thread has its own copy of the first layer's gradient
+FEWEST_FOR_BF16 = 256  # inputs; with fewer, converting them costs more than the product saves
 NO_PRODUCT = np.zeros((0, 0), np.float32)
 
 
@@ -40,7 +41,7 @@ class ByHand:
 
     def __init__(self, network: Network, penalty: Penalty, dtype: torch.dtype, rows: int) -> None:
         assert isinstance(network.body, Mlp)
-        self.embedding, self.penalty, self.dtype = network.embedding, penalty, dtype
+        self.embedding, self.penalty = network.embedding, penalty
         self.adam = FusedAdam(network.parameters())
         # A thread with less than a block would save less than adding up its gradients costs.
         threads = min(torch.get_num_threads(), math.ceil(rows / BLOCK_ROWS))
@@ -48,6 +49,7 @@ class ByHand:
         # The penalty needs each row's gradient in every field.
         most_ids = 0 if penalty.weight else rows // ROWS_PER_SMALL_ID
         self.first = FirstLayerBuffers(first, threads, self.embedding, most_ids, rows)
+        self.dtype = dtype if self.first.direct >= FEWEST_FOR_BF16 else torch.float32
         self.layers = [self.first, *(LayerBuffers(layer, threads) for layer in others)]
         self.head = HeadBuffers(network, threads)
         units = [len(layer.weight) for layer in self.layers]

@@ -54,7 +54,7 @@ class Trainer:
         self.network = network.to(runtime.device)
         self.backbone, self.recipe, self.train, self.runtime = backbone, recipe, train, runtime
         self.lr, self.batch = backbone.lr, min(backbone.batch, len(train))
-        self.dtype = torch.bfloat16 if backbone.precision == "bf16" else torch.float32
+        dtype = torch.bfloat16 if backbone.precision == "bf16" else torch.float32
         self.history = History()
         self.on_cpu = network.embedding.vectors.is_cpu
         in_pieces = self.on_cpu and not backbone.following(recipe).batch_norm
@@ -67,7 +67,7 @@ class Trainer:
             FusedLazyAdam(*table, self.batch) if self.on_cpu else LazyAdam(*table)
         )
         self.penalty = Penalty(recipe, network.width, runtime.device)
-        setup = network, self.penalty, self.dtype
+        setup = network, self.penalty, dtype
         is_by_hand = self.on_cpu and by_hand.suits(network)
         self.dense = by_hand.ByHand(*setup, self.piece_rows) if is_by_hand else ByAutograd(*setup)
 
@@ -134,9 +134,9 @@ class Trainer:
     @torch.no_grad()
     def validate(self, valid: Rows, epoch: int) -> float:
         """AUC; or, where validation rows hold one class, minus the log loss."""
-        with autocast(self.runtime.device, self.dtype), parametrize.cached():
+        with autocast(self.runtime.device, self.dense.dtype), parametrize.cached():
             batches = id_batches(valid, self.runtime.device)
-            embedded = (self.network.embedding(ids, self.dtype) for ids in batches)
+            embedded = (self.network.embedding(ids, self.dense.dtype) for ids in batches)
             logits = torch.cat([self.network(batch).logit for batch in embedded]).cpu()
         if not logits.isfinite().all():
             raise self._diverged(epoch)
