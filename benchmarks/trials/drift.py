@@ -15,6 +15,7 @@ import pyarrow as pa
 from recbench.data.formats.cells import factorize
 from recbench.evaluation.columns import Categories, Column
 from recbench.evaluation.drift.checks import Checker
+from recbench.evaluation.drift.profile import respelt
 from recbench.evaluation.drift.profiling import Profiler
 
 ROWS, DAYS, DAY = 40_000, 14, 86400
@@ -145,7 +146,8 @@ class Halves:
         self.checker = Checker(profiler.profile, int((~is_old).sum()), len(self.old), new_times)
 
     def alarms(self, name: str, column: Column) -> bool:
-        known = getattr(self.old[name], "values", None)
+        old = self.old[name]
+        known = respelt(old).values if isinstance(old, Categories) else None
         return any(
             check.alarm for check in self.checker.column(name, self.usual[name], column, known)
         )
