@@ -10,6 +10,7 @@ import pydantic
 
 from recbench import progress
 from recbench.data.clicks.table import Field
+from recbench.data.clicks.users import USER_NAME
 from recbench.data.formats.cells import refuse_any
 from recbench.data.formats.text_table import TextTable, require_columns
 from recbench.errors import RecbenchError
@@ -100,7 +101,13 @@ def _of_table(table: TextTable, options: SliceOptions) -> Findings:
     outcomes = click_outcomes(columns.arrays.pop(label), columns.arrays.pop(probability), users)
     taken = ((name, columns.take(name)) for name in names)
     found = find_slices(outcomes, progress.track(taken, "Binning", len(names)), options.depth)
-    return click_findings(found, table.path.name, guessed_note(columns.guessed))
+    notes = guessed_note(columns.guessed)
+    if not user and (likely := next(filter(USER_NAME.fullmatch, names), None)):
+        notes.append(
+            f"If {likely} identifies the user, add --user {likely}. Without it, one heavy user's "
+            "habits can pass for a slice."
+        )
+    return click_findings(found, table.path.name, notes)
 
 
 def click_outcomes(

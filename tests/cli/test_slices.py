@@ -192,3 +192,13 @@ def test_neither_slices_nor_drift_imports_torch(log, tmp_path):
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path, capture_output=True)
+
+
+def test_a_column_named_like_a_user_draws_a_hint_until_it_is_given(cli):
+    rows = np.arange(400)
+    pd.DataFrame({"user_id": rows % 40, "site": rows % 3, "y": rows % 2, "p": 0.5}).to_csv(
+        "u.csv", index=False
+    )
+    flags = "slices", "u.csv", "--label", "y", "--probability", "p"
+    assert "add --user user_id" in cli(*flags).out
+    assert "add --user" not in cli(*flags, "--user", "user_id").out

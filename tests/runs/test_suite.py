@@ -7,6 +7,7 @@ import pytest
 
 from recbench.runs.suite import read_suite
 from recbench.runtime import Runtime
+from recbench.store.trials import read_searches
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 SHIPPED = sorted((Path(__file__).parents[2] / "benchmarks").glob("*.toml"))
@@ -141,4 +142,30 @@ def test_format_1_runs_still_give_their_metrics(cli, tmp_path):
     assert cli("report", "runs", "--baseline", "runs", "--out", "report").status == 0
     expected = set((FORMAT_1 / "metrics.csv").read_text().splitlines())
     assert len(expected) > 50
+    assert expected <= set((tmp_path / "report/metrics.csv").read_text().splitlines())
+
+
+def test_a_format_1_tuning_file_keeps_its_trials_when_more_are_added(cli, tmp_path):
+    pytest.importorskip("optuna")
+    shutil.copytree(FORMAT_1.with_name("format-1-tuning"), tmp_path / "out")
+    before = read_searches(tmp_path / "out/tuning.json").trials
+    log = "--data", FORMAT_1 / "log.csv", "--user", "user", "--item", "item"
+    assert cli("tune", *log, "--models", "ease", "--trials", 2, "--out", "out").status == 0
+    after = read_searches(tmp_path / "out/tuning.json").trials
+    assert [len(trials) for trials in before.values()] == [3]
+    assert len(after) == 2 and before.items() <= after.items()
+
+
+# The files in format-2/ were written by release 0.2.0. Never regenerate them either.
+
+
+def test_a_format_2_run_still_gives_its_metrics_intervals_and_choices(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("recbench.report.figures.draw", lambda run: [])
+    stored = FORMAT_1.with_name("format-2")
+    assert read_suite(stored / "suite.toml").entries[0].benchmark.tune == 2
+    assert len(read_searches(stored / "safer-demo/tuning.json").trials) == 1
+    done = cli("report", stored, "--baseline", stored, "--out", "report")
+    assert done.status == 0 and "paired t-test" in done.out and "Chosen for ease" in done.out
+    expected = set((stored / "metrics.csv").read_text().splitlines())
+    assert len(expected) > 20
     assert expected <= set((tmp_path / "report/metrics.csv").read_text().splitlines())

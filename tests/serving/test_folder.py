@@ -152,7 +152,7 @@ def test_fit_checks_its_flags_before_reading(cli, flags, message):
     assert message in cli("fit", "--data", "absent.csv", "--out", "m", *flags).err
 
 
-@pytest.mark.parametrize("name", ["margin", "trees", "safer2"])
+@pytest.mark.parametrize("name", ["margin", "pru", "trees", "safer2"])
 def test_format_2_models_give_the_outputs_that_they_gave(cli, name):
     """As for format 1: never make these folders again."""
     if name == "trees":

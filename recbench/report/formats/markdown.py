@@ -9,8 +9,8 @@ from recbench.report.formats.keys import Keys, main_tables, meanings, scope
 from recbench.report.leaderboard import Leaderboard, one_line
 from recbench.report.table import Entry, Table
 
-# An underscore inside a word is not markup, and neither is `<` or `&` before a space.
-MARKUP = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])|^[-+>]|(?<=^\d)[.)](?= )")
+# These are not markup: an underscore inside a word, a number's sign, `<` or `&` before a space.
+MARKUP = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])|^[-+](?!\d)|^>|(?<=^\d)[.)](?= )")
 HTML = re.compile(r"[<&](?! )")
 
 
