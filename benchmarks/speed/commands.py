@@ -32,7 +32,7 @@ LONG = {
     "active, 50 steps": "active --data ml-1m --methods pru,random",
     "ood": "ood --data ml-1m --holdout genre:3",
 }
-# The defaults of PRU and DDU now leave the gradient penalty out, which saves time by itself.
+# The defaults of PRU and DDU leave the gradient penalty out, which saves time by itself.
 AS_RELEASED = ":cap=3:penalty=0.01:signs=false:features=hidden:ridge=1e-06"
 WARM_UP = (
     "selective --data demo --methods pru:penalty=0.01,sngp,mc-dropout --backbone deepfm:epochs=1"
@@ -100,15 +100,15 @@ def compare(names: list[str], threads: int) -> str:
             sides = {
                 "0.1.0": (release, typed),
                 "same work": (ROOT, same_work),
-                "now": (ROOT, typed),
+                "as typed": (ROOT, typed),
             }
             for side, (source, command) in sides.items():
                 costs[f"`{name}`, {side}"], found = measure(source, command, threads)
                 aucs[side] |= {f"`{name}`: {what}": value for what, value in found.items()}
-            before, same, now = (costs[f"`{name}`, {side}"]["**seconds in all**"] for side in sides)
+            old, same, new = (costs[f"`{name}`, {side}"]["**seconds in all**"] for side in sides)
             ratios.append(
-                f"`{name}` is **{before / now:.2f}** times as fast as typed, and "
-                f"**{before / same:.2f}** times for the same work."
+                f"`{name}` is **{old / new:.2f}** times as fast as typed, and "
+                f"**{old / same:.2f}** times for the same work."
             )
     return "\n\n".join([" ".join(ratios), table(costs, "", ".1f"), table(aucs, "test AUC", ".4f")])
 

@@ -165,7 +165,8 @@ def _lots(users: pa.Array, items: pa.Array, owners: np.ndarray, targets: csr_arr
 def _halved(
     metrics: dict[str, Metric], hits: Hits, turns: Turns, lots: np.ndarray
 ) -> dict[str, np.ndarray]:
-    users, columns = turns.owners[hits.rows], {}
+    users = turns.owners[hits.rows]
+    columns: dict[str, np.ndarray] = {}
     half = worst_served.halves(users, lots)
     for name, metric in metrics.items():
         if isinstance(metric, Recall | WholeNdcg):

@@ -84,7 +84,7 @@ def list_active(outputs: Any, rows: int, width: int, active: Any) -> None:
 
 
 @njit(**INNER)
-def _sizes(active: Any) -> tuple[int, int, int, bool]:
+def _sizes(active: Any) -> tuple[np.intp, np.intp, np.intp, bool]:
     """The counts, and whether the dense way is the cheaper."""
     counts = active.counts
     rows, entries, live = np.intp(element(counts, 0)), element(counts, 1), element(counts, 2)

@@ -131,7 +131,7 @@ def sweep(
         squares = squares + _four_entries(width, job, k, YES, ZERO, nothing)
         k += 4
     if adds:
-        for lagged in range(max(0, k - LAG), k, 4):
+        for lagged in range(max(0, k - LAG), k, 4):  # type: ignore[call-overload]
             rows, their_amounts = _four(offsets, lagged), _four(scratch[AMOUNTS], lagged)
             for at in range(0, size, LANES):
                 _add_line(x, rows, their_amounts, at, sums)

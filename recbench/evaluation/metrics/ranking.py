@@ -82,7 +82,8 @@ class PerUser:
 class TailMean(Metric[PerUser]):
     """The mean of the lowest values at level α. A subclass says what a user's value is."""
 
-    reads, varies_by = PerUser, ("k", "alpha")
+    reads = PerUser
+    varies_by: ClassVar[tuple[str, ...]] = ("k", "alpha")
     asked_as: ClassVar[str] = ""
     """Its name for --metrics, if it is taken only on request."""
 

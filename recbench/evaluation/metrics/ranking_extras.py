@@ -35,7 +35,7 @@ class HitRate(TailMean):
     explanation = "Whether the top {k} holds any target" + OF_THE_TAIL
 
     def per_user(self, hits: Hits) -> np.ndarray:
-        return hits.over(hits.found[:, : self.setting["k"]].any(axis=1), 1)
+        return hits.over(hits.found[:, : self.setting["k"]].sum(axis=1) > 0, 1)
 
 
 class ReciprocalRank(TailMean):

@@ -43,7 +43,8 @@ def draw(run: Run) -> Iterator[Picture]:
 def _panel(axes: Axes, cells: list[Record], styles: dict[str, style.Style]) -> list[Entry]:
     """Gives the gains behind its whiskers. Only the table's coverages have intervals."""
     metrics = [metric for metric in metrics_of(cells) if isinstance(metric, AucGain)]
-    drawn, spans = [], {}
+    drawn: list[Entry] = []
+    spans = {}
     for method, seeds in grouped(cells, lambda record: record.method).items():
         # A curve leaves out the coverages at which its AUC is undefined.
         points = [dict(zip(r.plot["coverage"], r.plot["auc"], strict=True)) for r in seeds]

@@ -48,7 +48,8 @@ def _panel(
     axes: Axes, learners: list[Record], items: str, styles: dict[str, style.Style]
 ) -> list[Entry]:
     """Gives the steps behind its whiskers."""
-    drawn, spans = [], {}
+    drawn: list[Entry] = []
+    spans = {}
     for method, seeds in grouped(learners, lambda record: record.method).items():
         labels, steps = seeds[0].plot["labels"], curve(seeds[0].measures, items)
         style.mean_line(axes, labels, [_aucs(record, items) for record in seeds], styles[method])

@@ -47,7 +47,7 @@ def _picture(title: str, curves: Mapping[str, Bins]) -> Picture:
     points = np.hstack([[bins[key] for key in KEYS[:2]] for bins in curves.values()])
     most = points.max() * 1.4
     least = max(points[points > 0].min() / 1.4, most / WIDEST_RANGE)
-    styles = {}
+    styles: dict[str, style.Style] = {}
     for (name, bins), colour in zip(curves.items(), cycle(COLOURS)):
         # A rate of 0 has no place on a log scale, so it sits on the edge.
         predicted, observed, low, high = np.clip([bins[key] for key in KEYS], least, None)
@@ -55,7 +55,7 @@ def _picture(title: str, curves: Mapping[str, Bins]) -> Picture:
         for axes, unit in ((rates, 1), (ratios, predicted)):
             axes.vlines(predicted, low / unit, high / unit, color=colour, alpha=0.45, lw=1.5)
             axes.plot(predicted, observed / unit, **styles[name])
-    ideal = {"color": style.GREY, "dashes": style.DASHES, "lw": 1, "zorder": 1}
+    ideal: style.Style = {"color": style.GREY, "dashes": style.DASHES, "lw": 1, "zorder": 1}
     rates.plot([least, most], [least, most], **ideal)
     ratios.axhline(1, **ideal)
     for axes in (rates, ratios):

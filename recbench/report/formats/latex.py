@@ -46,7 +46,7 @@ def _set(character: str) -> str:
     """The character for LaTeX's standard fonts. Empty if they lack it."""
     if character.isascii() or character in SPECIAL:
         return SPECIAL.get(character, character)
-    letter, *accents = unicodedata.normalize("NFD", character)
+    letter, *accents = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in ACCENTS:
         return f"\\{ACCENTS[accents[0]]}{{{letter}}}"
     return ""

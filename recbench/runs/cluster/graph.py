@@ -53,7 +53,8 @@ class Graph:
             task = self._task("cell", number, number, worker.sealed(worker.cell, order), *needs)
             # Each is fetched apart, since one that died with its worker must not hold up the rest.
             fetch = self.client.gather(task, asynchronous=True)
-            answer = run_coroutine_threadsafe(fetch, self.client.loop.asyncio_loop)
+            loop = self.client.loop.asyncio_loop  # type: ignore[union-attr]
+            answer = run_coroutine_threadsafe(fetch, loop)
             self.pending[answer] = number, task
 
     def _task(self, kind: str, name: object, number: int, *call: Any) -> Future:

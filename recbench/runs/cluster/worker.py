@@ -142,7 +142,8 @@ def _turn(order: Order) -> Iterator[Job]:
     with _ONE_TASK_AT_A_TIME, _counting_deaths(str(worker.get_current_task()).rstrip("+")):
         load_files(_plugin(*plugin) for plugin in order.plugins)
         data = _open(order.data_type, cache.root().joinpath(*order.data_place))
-        job = Job(**order.job | {"data": data})
+        fields: dict[str, Any] = order.job | {"data": data}
+        job = Job(**fields)
         # This stops the run if the worker lacks a package that the components need.
         job.benchmark.checked(job.benchmark.name, job.benchmark.model_dump())
         yield job

@@ -9,6 +9,7 @@ from recbench import plugins, registry
 from recbench.runtime import Runtime
 
 OLD = Path(__file__).parent / "format-1"
+PLUGIN = Path(__file__).parents[3] / "benchmarks" / "weighted_ease.py"
 X = (np.random.default_rng(0).random((40, 8)) < 0.4).astype(np.float32)
 X[:, 1] = 1
 
@@ -31,12 +32,12 @@ def test_it_solves_each_items_weighted_regression():
 
 def test_the_plug_in_of_the_first_release_takes_the_name_and_agrees():
     built_in = weights()
-    plugins.load_files([OLD / "weighted_ease.py"])
+    plugins.load_files([PLUGIN])
     assert registry.entry("recommender", "weighted-ease").origin == "the file weighted_ease.py"
     np.testing.assert_array_equal(weights(), built_in)
 
 
-@pytest.mark.parametrize("plugin", [(), ("--plugin", OLD / "weighted_ease.py")])
+@pytest.mark.parametrize("plugin", [(), ("--plugin", PLUGIN)])
 def test_a_model_saved_with_that_plug_in_opens_with_it_or_without(cli, plugin):
     done = cli(
         "recommend", OLD / "weighted-ease", OLD / "log.csv", "--k", 2, "--out", "new.csv", *plugin
@@ -47,7 +48,7 @@ def test_a_model_saved_with_that_plug_in_opens_with_it_or_without(cli, plugin):
 
 
 def test_a_model_opens_with_what_fitted_it_when_a_plug_in_takes_its_name(cli):
-    source = (OLD / "weighted_ease.py").read_text().replace('"weighted-ease"', '"item-knn"')
+    source = PLUGIN.read_text().replace('"weighted-ease"', '"item-knn"')
     Path("mine.py").write_text(source)
     fit = (
         "fit",

@@ -37,7 +37,7 @@ class LayerBuffers(_Buffers):
         self.bias_sums, self.right = padded(threads, 2, units), np.empty(inputs, np.float32)
         shared = self.weight, self.transposed, self.bias
         self.arrays = [
-            LayerArrays(*shared, *padded(2, BLOCK_ROWS, units), *sums)
+            LayerArrays._make((*shared, *padded(2, BLOCK_ROWS, units), *sums))
             for sums in zip(self.weight_sums, self.bias_sums, strict=True)
         ]
 
