@@ -31,7 +31,8 @@ def draw(run: Run) -> Iterator[Picture]:
         gains = []
         for axes, (model, cells) in zip(panels, shown, strict=True):
             gains += _panel(axes, cells, styles)
-            axes.set(title=style.short(model), xlabel="Coverage (%)", ylabel="AUC on kept rows")
+            name = style.short(model, style.LONGEST_LABEL * (2 if len(shown) == 1 else 1))
+            axes.set(title=name, xlabel="Coverage (%)", ylabel="AUC on kept rows")
             axes.invert_xaxis()
         remark = "No interval is shown."
         if over := covered(gains):

@@ -27,15 +27,16 @@ Span = tuple[float, float, float]
 # From the colour-blind safe palettes of Okabe and Ito, and of Paul Tol.
 ORANGE, SKY, GREEN, BLUE = "#E69F00", "#56B4E9", "#009E73", "#0072B2"
 VERMILION, PINK, INDIGO, WINE = "#D55E00", "#CC79A7", "#332288", "#882255"
-OLIVE = "#999933"
+OLIVE, BROWN = "#999933", "#661100"
 INK, GREY, PALE = "#1C2128", "#6E7781", "#D0D4D9"
 COLOURS = {
     **{"mc-dropout": ORANGE, "ensemble": SKY, "ddu": GREEN, "sngp": PINK, "pru": VERMILION},
     **{"laplace": BLUE, "badge": WINE, "rank-risk": INDIGO, "novelty": OLIVE},
+    **{"overconfidence": BROWN},
     **{"safer2": VERMILION, "safer2pp": ORANGE, "ials": BLUE, "ialspp": SKY},
     **{"erm-mf": GREEN, "cvar-mf": PINK},
 }
-SPARE_COLOURS = ("#44AA99", "#AA4499", "#117733", "#CC6677", "#661100")
+SPARE_COLOURS = ("#44AA99", "#AA4499", "#117733", "#CC6677")
 DOTS, DASHES, DASH_DOT, LONG_DASHES = (1, 1.5), (4, 2), (5, 1.5, 1, 1.5), (9, 2)
 CONTROL_DASHES = {
     **{"random": DOTS, "entropy": DASH_DOT, "margin": DASHES, "count": LONG_DASHES},
