@@ -10,7 +10,7 @@ from types import ModuleType
 from recbench import registry
 from recbench.errors import RecbenchError
 from recbench.options import Component
-from recbench.store.files import digest
+from recbench.store.files import digest, expand_home
 
 MODULE_PREFIX = "recbench_plugin_"
 
@@ -41,7 +41,7 @@ def load_files(paths: Iterable[Path | str]) -> None:
     """Run each Python file, so that its calls of `register` take effect."""
     try:
         for path in paths:
-            _load(Path(path).expanduser())
+            _load(expand_home(path))
     finally:
         _loading.clear()
 

@@ -74,9 +74,9 @@ def rates(case: Case, trials: int) -> Rates:
                 low, high = entry.interval
                 shown[entry.metric.label] += 1
                 covered[entry.metric.label] += low <= true[entry.metric.key] <= high
-        found["marks"] += _is_decided(equal.tables[0], "a", "b", "c")
+        found["marks"] += _has_false_mark(equal.tables[0], case)
         mixed = leaderboard(run).tables
-        found["marks beside a weak one"] += _is_decided(mixed[0], "a", "b", "c")
+        found["marks beside a weak one"] += _has_false_mark(mixed[0], case)
         found["lead"] += any(_is_decided(table, "weak") for table in mixed)
         before, again, worse = (leaderboard(_with(run, n, named="a")) for n in ("a", "b", "weak"))
         found["alarms"] += gate([again], [before]).status == LOST
@@ -109,7 +109,23 @@ def _with(run, *names, named=None):
     )
 
 
-def _is_decided(table, *losers) -> bool:
-    """Whether one of these rows is marked as beaten in any column."""
+def _has_false_mark(table, case: Case) -> bool:
+    """A noisier model can truly gain more from abstaining, so not every win of `weak` is false."""
+
+    def is_true(duel, metric) -> bool:
+        if duel.first.name != "weak":
+            return duel.second.name == "weak"
+        weak, others = (case.world.true_values(h)[metric.key] for h in (case.handicap, 0))
+        return metric.better * (weak - others) > 0
+
+    return any(
+        duel.is_won and not is_true(duel, metric)
+        for metric, standing in table.standings.items()
+        for duel in standing.against_best
+    )
+
+
+def _is_decided(table, loser) -> bool:
+    """Whether this row is marked as beaten in any column."""
     duels = (duel for standing in table.standings.values() for duel in standing.against_best)
-    return any(duel.is_won and duel.second.name in losers for duel in duels)
+    return any(duel.is_won and duel.second.name == loser for duel in duels)

@@ -45,16 +45,17 @@ class World:
         data = DataInfo(name="simulated", fingerprint="")
         return Run(RunInfo(benchmark=self.benchmark, data=data, **about), records)
 
-    def true_values(self):
-        return _true_values(type(self)(**vars(self) | {"size": 0}))
+    def true_values(self, handicap=0):
+        return _true_values(type(self)(**vars(self) | {"size": 0}), handicap)
 
 
 @cache
-def _true_values(world):
+def _true_values(world, handicap):
     rng, values = np.random.default_rng(1), {}
     for number in range(LARGE_SETS):
         luck = NormalDist().inv_cdf((number + 0.5) / LARGE_SETS)
-        for measure in world.evaluated(world.test_set(rng, LARGE_SIZE), rng, luck, 0)["measures"]:
+        test_set = world.test_set(rng, LARGE_SIZE)
+        for measure in world.evaluated(test_set, rng, luck, handicap)["measures"]:
             values.setdefault(measure[:2], []).append(measure.value)
     return {key: fmean(found) for key, found in values.items() if None not in found}
 

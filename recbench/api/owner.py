@@ -16,6 +16,7 @@ from recbench.report.findings import Findings
 from recbench.runs import drift as drifting
 from recbench.runs import slices as slicing
 from recbench.runs.questions import Asking, answer
+from recbench.store.files import expand_home
 
 Data: TypeAlias = pd.DataFrame | str | PathLike
 Kind = TypeVar("Kind", bound=Options)
@@ -64,7 +65,7 @@ def ask(name: str, sources: Any, asking: Asking, find: Callable[[], Findings]) -
 
 def as_source(data: Data, name: str) -> TextTable | Path:
     if isinstance(data, str | PathLike):
-        return Path(data).expanduser()
+        return expand_home(data)
     table = FrameTable(data)
     table.path = Path(name)
     return table

@@ -9,7 +9,7 @@ from recbench.errors import RecbenchError
 from recbench.runs.cells import Executor, Result, describe, evaluate, run_serially
 from recbench.runs.plan import Job, PlannedStudy
 from recbench.runs.tuning import tune_study
-from recbench.store import destination
+from recbench.store import destination, ownership
 from recbench.store.records import Run
 
 
@@ -56,7 +56,8 @@ def _work(job: Job) -> tuple[str, str]:
 
 
 def _claim(planned: PlannedStudy, claims: ExitStack) -> None:
-    study, name = planned.study, (planned.info.benchmark, planned.info.data.name)
+    study, info = planned.study, planned.info
+    name = ownership.study_of(info.benchmark, info.data.name, info.options)
     claims.enter_context(
         destination.claim(planned.folder.path, name, study.inputs, study.overwrite, study.outputs)
     )

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
-from pathlib import Path
 
 # torch first, so that Numba joins its OpenMP pool instead of starting a second one.
 import torch  # isort: skip
@@ -24,6 +23,7 @@ from recbench.serving.ranking_model import RankingModel
 from recbench.serving.recommending import list_schema, ranked_lists, read_histories
 from recbench.serving.scoring import Scorer, chunks
 from recbench.serving.unseen import SUSPECT_SHARE
+from recbench.store.files import expand_home
 from recbench.uncertainty.randomness import privately_seeded
 
 # A service meets new ids all day. Only so many rows at once can show a fault in their spelling.
@@ -80,7 +80,7 @@ class LoadedModel:
 
 def load(folder: str | PathLike) -> LoadedModel:
     """Open a folder that `recbench fit` saved. All of it is read now, and it runs on the CPU."""
-    path = Path(folder).expanduser()
+    path = expand_home(folder)
     manifest = read_manifest(path)
     with _taking_turns():
         if manifest.task == "recommend":

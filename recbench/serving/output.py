@@ -2,8 +2,10 @@
 
 import csv
 import io
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from recbench.data.formats.text_file import open_bytes
-from recbench.data.formats.typed import NAMELESS, as_text
+from recbench.data.formats.typed import NAMELESS, as_text, is_list
 from recbench.errors import RecbenchError
 from recbench.store.destination import check_file
 from recbench.store.files import atomic, real
@@ -54,10 +56,19 @@ def _separator(out: Path) -> str | None:
     return SEPARATORS.get(Path(out.name.lower().removesuffix(".gz")).suffix)
 
 
+def _as_cells(values: pa.Array, column: str) -> pa.Array:
+    """A warehouse's nested records become JSON."""
+    inner = values.type.value_type if is_list(values.type) else values.type
+    if not pa.types.is_nested(inner):
+        return as_text(values, column)
+    write = partial(json.dumps, ensure_ascii=False, default=str)
+    return pa.array(["" if cell is None else write(cell) for cell in values.to_pylist()], "string")
+
+
 def _lines(rows: pa.Table, separator: str) -> pa.Buffer:
     names = rows.column_names
     columns = [column.combine_chunks() for column in rows.columns]
-    texts = pa.table(list(map(as_text, columns, names)), names)
+    texts = pa.table(list(map(_as_cells, columns, names)), names)
 
     def written(quoting: str) -> pa.Buffer:
         sink = pa.BufferOutputStream()

@@ -217,7 +217,8 @@ def _is_within(path: Path, folder: Path) -> bool:
 
 def _is_table(folder: Path) -> bool:
     """Every file in a folder of parts is read as data. Not so in a run, or in a ready split."""
-    named_files = itertools.chain.from_iterable(map(folder.glob, ("*train*", "*.inter")))
+    names = "train", "train.*", "*.train", "*.train.*", "*.inter"
+    named_files = itertools.chain.from_iterable(map(folder.glob, names))
     return not (ownership.holds_run(folder) or any(named_files))
 
 

@@ -23,6 +23,7 @@ OPENINGS = {
     "drift.csv": [b"column,check,period,"],
     "run.json": [b'{"format_version":'],
     "records.jsonl": [b'{"key":'],
+    "tuning.json": [b'{"format_version":'],
     ".png": [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\x04\x60"],  # 1120 pixels wide
 }
 # A crash can leave NULs, and an editor can change spaces and quotes or add a byte-order mark.

@@ -6,6 +6,7 @@ not. Where that list is gone, as in a CI artifact or a git checkout, the files' 
 
 import json
 import re
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -83,16 +84,25 @@ def study_files(folder: Path) -> set[str]:
         own |= set(RECORDS)
     if own or _looks_own(folder / JOURNAL):
         own |= {MANIFEST, JOURNAL}
-    if _tuned(folder) and _looks_own(folder / "tuning.json"):
+    if _tuned(folder):
         own.add("tuning.json")
     # A run that 0.1.0 began, and that was killed in its first cell, left only its lock.
     return (own & present) | (cells if own or LOCK in present else set())
 
 
+def is_judged(options: Container[str]) -> bool:
+    return "probability" in options or "truth" in options
+
+
+def study_of(benchmark: str, data: str, options: Container[str]) -> Study:
+    """`judge` borrows a benchmark's name, but its run is not that benchmark's study."""
+    return f"judged {benchmark}" if is_judged(options) else benchmark, data
+
+
 def study_in(folder: Path) -> Study | None:
     """None if the folder holds no study, or a run too damaged to say which it is."""
     if info := _run_info(folder):
-        return info["benchmark"], info["data"]["name"]
+        return study_of(info["benchmark"], info["data"]["name"], info.get("options") or {})
     match _json(folder / STUDY_FILE):
         case {"benchmark": str(benchmark), "data": str(data)}:
             return benchmark, data

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, model_validator
 
 from recbench.errors import printable
+from recbench.store import ownership
 from recbench.store.settings import Setting
 
 FORMAT_VERSION = 2
@@ -136,7 +137,7 @@ class RunInfo(_Stored):
     @property
     def is_judged(self) -> bool:
         """Whether `judge` made the run, from an outside system's file."""
-        return not self.options.keys().isdisjoint({"probability", "truth"})
+        return ownership.is_judged(self.options)
 
 
 class Run(NamedTuple):

@@ -41,6 +41,28 @@ def test_a_users_files_are_named_and_left_as_they_are(cli, command):
     assert {file: file.read_text() for file in Path("out").iterdir()} == mine
 
 
+def test_a_suite_leaves_a_users_files_as_they_are(cli):
+    Path("suite.toml").write_text('[[study]]\nbenchmark = "safer"\ndata = "demo"\n')
+    Path("out/safer-demo").mkdir(parents=True)
+    Path("out/safer-demo/metrics.csv").write_text("mine")
+    assert cli("run", "suite.toml", "--out", "out").status == 2
+    assert Path("out/safer-demo/metrics.csv").read_text() == "mine"
+
+
+def test_judge_moves_aside_a_benchmarks_study_of_the_same_data(cli):
+    pairs = (f"u{user},i{(user + n * n) % 17}\n" for user in range(60) for n in range(8))
+    Path("~pairs.csv").write_text("user,item\n" + "".join(pairs))
+    Path("lists.csv").write_text("user,item,rank\n" + "".join(f"u{n},i1,1\n" for n in range(60)))
+    flags = "--user", "user", "--item", "item", "--k", 1, "--out", "out"
+    assert cli("safer", "--data", "~pairs.csv", "--models", "popularity", *flags).status == 0
+    trained = Path("out/records.jsonl").read_bytes()
+    for _ in range(2):
+        assert (
+            cli("judge", "lists.csv", "--truth", "~pairs.csv", "--rank", "rank", *flags).status == 0
+        )
+    assert [file.read_bytes() for file in Path().glob("out.*/records.jsonl")] == [trained]
+
+
 def test_moons_may_replace_its_own_figure(tmp_path):
     axis = np.linspace(0, 1, 2)
     panel = MoonsPanel("clean", "pru", axis, axis, np.eye(2), np.eye(2), np.arange(2))

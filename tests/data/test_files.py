@@ -185,6 +185,18 @@ def test_a_stray_quote_cannot_swallow_rows(tmp_path, monkeypatch, sep, closing, 
         open_table(saved(tmp_path, "\n".join(lines).replace(",", sep))).read(["p"])
 
 
+def test_a_stray_quote_is_found_among_numbers_with_gaps(tmp_path):
+    titles = {50: '"12 inch', 150: 'pizza 12"'}
+    rows = (f"1,{'' if n > 30 and n % 2 else 9.5},{titles.get(n, 'story')}" for n in range(200))
+    with pytest.raises(RecbenchError, match="line 52: a quote"):
+        open_table(saved(tmp_path, "\n".join(["label,price,title", *rows]))).read()
+
+
+def test_named_columns_show_the_separator_where_a_list_has_more(tmp_path):
+    table = open_table(saved(tmp_path, "1,a|b|c|d\n0,a\n"), columns=["label", "tags"])
+    assert table.read().to_pydict() == {"label": ["1", "0"], "tags": ["a|b|c|d", "a"]}
+
+
 def test_a_real_cell_of_several_lines_is_read(tmp_path):
     content = 'id,text,label\n1,plain,0\n2,"Hi, Bob\nthanks, Al",1\n'
     assert open_table(saved(tmp_path, content)).read()["text"][1].as_py() == "Hi, Bob\nthanks, Al"

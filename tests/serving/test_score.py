@@ -12,6 +12,7 @@ from recbench import registry
 from recbench.data.spec import DataSpec
 from recbench.runtime import Runtime
 from recbench.serving.click_model import SavedClickModel
+from recbench.serving.output import writing
 from recbench.serving.thresholds import Threshold, quantiles_of
 
 TINY = "deepfm:epochs=1:dim=4:hidden=8"
@@ -226,3 +227,11 @@ def test_a_model_opens_from_a_folder_whose_name_is_not_utf_8(cli, clicks):
     moved = Path("m").rename("caf\udce9")
     assert cli("score", moved, "clicks.csv", "--out", "after.csv", "--quiet").status == 0
     assert read("after.csv").equals(read("before.csv"))
+
+
+def test_nested_records_are_written_to_csv_as_json(tmp_path):
+    rows = pa.table({"geo": [{"city": "Köln"}, None], "tags": [["a", "b"], []]})
+    with writing(tmp_path / "out.tsv", rows.schema) as add:
+        add(rows)
+    written = pd.read_csv(tmp_path / "out.tsv", sep="\t", keep_default_na=False)
+    assert written.to_dict("list") == {"geo": ['{"city": "Köln"}', ""], "tags": ["a|b", ""]}

@@ -171,6 +171,8 @@ def test_no_input_is_replaced_moved_or_swallowed(out):
             check_folder(out, [source], study=OTHER)
     with pytest.raises(RecbenchError, match="inside the input"):
         check_folder(Path("parts/results"), [put("parts/0.csv").parent])
+    with pytest.raises(RecbenchError, match="inside the input"):
+        check_folder(Path("shards/results"), [put("shards/train-00000-of-00002.parquet").parent])
     check_folder(Path("split/results"), [put("split/train.csv").parent, None, "ml-1m"])
     check_folder(out, [put(out / "log.csv")], study=OTHER)
     check_folder(out / "comparison", [out])

@@ -11,6 +11,7 @@ from recbench.data.formats.files import is_table
 from recbench.data.formats.text_table import listed
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
+from recbench.store.files import expand_home
 
 PARTS = {"train": TRAIN, "valid": VALID, "validation": VALID, "test": TEST}
 PART = rf"(?:.+\.)?({'|'.join(PARTS)})"
@@ -47,7 +48,7 @@ def part_files(path: Path, spec: DataSpec) -> tuple[dict[int, Path], list[str]]:
 
 def warn_of_skipped(folder: Path, read: Iterable[Path]) -> None:
     """Name what else in a ready split's folder may hold rows, such as a val.csv."""
-    used = {file.expanduser().resolve() for file in read}
+    used = {expand_home(file).resolve() for file in read}
     skipped = [
         entry.name
         for entry in sorted(folder.iterdir())

@@ -35,7 +35,7 @@ class DelimitedTable(TextTable):
         if names is None:
             self.sep, above, self.title = find_header(file, sep)
         else:
-            self.sep, above = sep or separator(file.first_line()), 0
+            self.sep, above = sep or separator(file.first_line(), len(names)), 0
         self._quoted = (quoted or names is None) and self.sep != HIVE_SEPARATOR
         self._escape = escape_character(file, self.sep) if self._quoted else None
         self._has_hive_nulls = self.sep == HIVE_SEPARATOR or self._is_named
@@ -198,7 +198,10 @@ class DelimitedTable(TextTable):
         return RecbenchError(f"{self.path} cannot be read as a table: {complaint[:200]}")
 
     def _header_advice(self) -> str:
-        return " --sep names the separator, and --columns the columns of a file without a header."
+        return (
+            " --sep names the separator. If the file has no header, add one or, except for --truth,"
+            " name its columns with --columns."
+        )
 
 
 class LibfmTable(TextTable):

@@ -56,6 +56,8 @@ def open_table(
         raise RecbenchError(f"{path} names its own columns, so leave out --columns.")
     if (sep or encoding) and isinstance(first, ParquetTable):
         progress.notice(f"--sep and --encoding do not apply to {path}, which is Parquet.")
+    elif sep and isinstance(first, JsonLinesTable):
+        progress.notice(f"--sep does not apply to {path}, which is JSON.")
     if isinstance(first, DelimitedTable) and first.title:
         progress.notice(
             f"Skipped the title above the header of {first.path}: {first.title[:60]!r}."

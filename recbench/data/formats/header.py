@@ -26,10 +26,12 @@ class Header(NamedTuple):
     title: str = ""
 
 
-def separator(line: str) -> str:
+def separator(line: str, cells: int = 0) -> str:
+    """The commonest one, unless another gives the number of `cells` that is expected."""
     unquoted = re.sub(r'"[^"]*"', "", line)
     sure = (sep for sep in (HIVE_SEPARATOR, "\t") if sep in unquoted)
-    return next(sure, max(SEPARATORS, key=unquoted.count))
+    fitting = [sep for sep in SEPARATORS if unquoted.count(sep) + 1 == cells]
+    return next(sure, max(fitting or SEPARATORS, key=unquoted.count))
 
 
 def find_header(file: TextFile, sep: str | None) -> Header:

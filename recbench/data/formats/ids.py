@@ -25,15 +25,17 @@ RESPELLINGS = (
     (rf"^({DAY})[ T](\d\d:\d\d:\d\d)(?:\.0+|(\.\d*[1-9])0*)?(?:Z| UTC|\+00:?00)?$", r"\1 \2\3"),
     (rf"^({DAY}) 00:00:00$", r"\1"),
 )
+# A large float as R writes it, 1e+05, or as Spark does, 1.2345678E7.
+POWER = r"-?[1-9](?:\.\d+)?e\+(?:0\d|1[0-4])|-?[1-9]\.\d+E(?:[7-9]|1[0-4])"
 # A whole number or a time and what its type adds to it, or a truth value.
 TYPED = re.compile(
     rf"(?P<core>0|-?[1-9]\d*|{DAY}(?:.(?!00:00:00)\d\d:\d\d:\d\d)?)"
     r"(?P<extra>(?:[ T.+Z][ T.:0+ZUC]*)?)"
-    r"|(?P<word>(?i:true|false))"
+    rf"|(?P<word>(?i:true|false))|(?P<power>{POWER})"
 )
 THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.000")
 SAMPLE_ROWS = 200
-RESPELLABLE = "|".join(pattern for pattern, _ in RESPELLINGS)
+RESPELLABLE = "|".join([*(pattern for pattern, _ in RESPELLINGS), f"^(?:{POWER})$"])
 
 
 def plain_ids(texts: pa.Array) -> pa.Array:
@@ -43,7 +45,13 @@ def plain_ids(texts: pa.Array) -> pa.Array:
     codes, distinct = factorize(texts)
     for pattern, replacement in RESPELLINGS:
         distinct = pc.replace_substring_regex(distinct, pattern, replacement)
-    return distinct.take(codes)
+    is_power = pc.match_substring_regex(distinct, f"^(?:{POWER})$")
+    in_digits = pa.array(map(_in_digits, distinct.filter(is_power).to_pylist()), distinct.type)
+    return pc.replace_with_mask(distinct, is_power, in_digits).take(codes)
+
+
+def _in_digits(power: str) -> str:
+    return f"{float(power):.0f}" if float(power).is_integer() else power
 
 
 class IdIndex:
@@ -108,14 +116,18 @@ def mixed_columns(samples: Iterable[pa.Table]) -> set[str]:
     for sample in samples:
         for name, cells in sample.to_pydict().items():
             if typed := [match for text in set(cells) if (match := TYPED.fullmatch(text))]:
-                style = frozenset(match["extra"] or match["word"] or "" for match in typed)
+                style = frozenset(map(_style, typed))
                 styles[name.casefold()].add(style)
                 if _spelling_matters(typed):
                     as_written.add(name.casefold())
     return {name for name, found in styles.items() if len(found) > 1} - as_written
 
 
+def _style(match: re.Match) -> str:
+    return "power" if match["power"] else match["extra"] or match["word"] or ""
+
+
 def _spelling_matters(typed: list[re.Match]) -> bool:
     """In a file that has both, 1 and 1.0 are two ids. And 1.000 may be a thousand."""
-    values = {match["core"] or match["word"].lower() for match in typed}
+    values = {match["core"] or match[0].lower() for match in typed}
     return len(values) < len(typed) or any(THOUSANDS.fullmatch(match[0]) for match in typed)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recbench.data.formats.cells import MISSING
 from recbench.data.formats.header import IS_NUMBER
 from recbench.data.formats.text_file import TextFile
 
@@ -53,11 +54,15 @@ def swallowing_row(batch: pa.RecordBatch, sep: str) -> int | None:
     for row, cells in zip(np.flatnonzero(suspect), batch.filter(suspect).to_pylist(), strict=True):
         lines = [line.split(sep) for line in LINE_BREAK.split(sep.join(cells.values())) if line]
         like_rows = sum(
-            len(line) == width and all(IS_NUMBER(line[at]) for at in numeric) for line in lines
+            len(line) == width and all(_suits_numbers(line[at]) for at in numeric) for line in lines
         )
         if like_rows >= max(fewest, 0.75 * len(lines)):
             return int(row)
     return None
+
+
+def _suits_numbers(cell: str) -> bool:
+    return bool(IS_NUMBER(cell)) or cell.strip().lower() in MISSING
 
 
 def _has_control_characters(texts: pa.Array) -> bool:

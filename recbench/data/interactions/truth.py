@@ -24,6 +24,7 @@ from recbench.data.sources import NEEDS_ID, digests
 from recbench.data.spec import DataSpec
 from recbench.errors import RecbenchError
 from recbench.runtime import require_memory
+from recbench.store.files import expand_home
 
 MEMORY_PER_ROW = 150
 TARGET_PARTS = ("test", "test_te", "valid", "validation_te", "")
@@ -51,7 +52,7 @@ def read_truth(path: Path, spec: DataSpec) -> HeldOutPairs:
 
     `spec` gives the columns, the rating filter, the separator and the encoding.
     """
-    path = path.expanduser()
+    path = expand_home(path)
     if _is_data_set(path):
         _refuse_rating(spec, f"{path} is a data set whose columns are known")
         source = find_log(DataSpec(source=str(path)))
