@@ -140,14 +140,14 @@ class Halves:
 
     def __init__(self, data: Data, is_old: np.ndarray, times: np.ndarray | None = None) -> None:
         self.old, self.new = rows_of(data.columns, is_old), rows_of(data.columns, ~is_old)
+        self.old |= {n: respelt(c) for n, c in self.old.items() if isinstance(c, Categories)}
         old_times, new_times = (None, None) if times is None else (times[is_old], times[~is_old])
         profiler = Profiler(int(is_old.sum()), old_times)
         self.usual = {name: profiler.describe(column) for name, column in self.old.items()}
         self.checker = Checker(profiler.profile, int((~is_old).sum()), len(self.old), new_times)
 
     def alarms(self, name: str, column: Column) -> bool:
-        old = self.old[name]
-        known = respelt(old).values if isinstance(old, Categories) else None
+        known = getattr(self.old[name], "values", None)
         return any(
             check.alarm for check in self.checker.column(name, self.usual[name], column, known)
         )

@@ -29,7 +29,9 @@ def put(name, text="the user's own"):
 
 
 def contents(folder):
-    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock")
+    files = (
+        path for path in Path(folder).rglob("*") if path.is_file() and ".lock" not in path.name
+    )
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
