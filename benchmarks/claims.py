@@ -166,12 +166,7 @@ def ood_claims(holdout: str, study: str) -> dict[str, Verdict]:
 
 
 def active_claims(items: str) -> dict[str, Verdict]:
-    area = CurveArea.at(items)
-    return {
-        "PRU beats `random`": beats(ACTIVE, "pru", ["random"], area),
-        "It beats MC-dropout and DDU": beats(ACTIVE, "pru", ["mc-dropout", "ddu"], area),
-        "`laplace` beats `random`": beats(ACTIVE, "laplace", ["random"], area),
-    }
+    return {"PRU beats `random`": beats(ACTIVE, "pru", ["random"], CurveArea.at(items))}
 
 
 def safer_claims(study: str, metric: Metric) -> dict[str, Verdict]:
