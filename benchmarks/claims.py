@@ -17,7 +17,7 @@ from recbench.benchmarks.layout import grouped
 from recbench.evaluation.intervals import LEVEL, difference
 from recbench.evaluation.metrics.base import Metric
 from recbench.evaluation.metrics.correlations import ExcessLoss
-from recbench.evaluation.metrics.learning import CurveArea, FinalAuc, Gain
+from recbench.evaluation.metrics.learning import CurveArea, FinalAuc, Gain, StartAuc
 from recbench.evaluation.metrics.ood import Auroc
 from recbench.evaluation.metrics.ranking import Recall, WholeNdcg
 from recbench.evaluation.metrics.selective import AucGain, PraucGain
@@ -166,7 +166,10 @@ def ood_claims(holdout: str, study: str) -> dict[str, Verdict]:
 
 
 def active_claims(items: str) -> dict[str, Verdict]:
-    return {"PRU beats `random`": beats(ACTIVE, "pru", ["random"], CurveArea.at(items))}
+    return {
+        "PRU beats `random` in area": beats(ACTIVE, "pru", ["random"], CurveArea.at(items)),
+        "It does in gain": beats(ACTIVE, "pru", ["random"], Gain.at(items)),
+    }
 
 
 def safer_claims(study: str, metric: Metric) -> dict[str, Verdict]:
@@ -224,7 +227,7 @@ def headline() -> str:
 
 def blocks() -> dict[str, str]:
     variants = {"": "", ", noisy": "noisy", ", matched": "matched"}
-    curves = {"final AUC": FinalAuc, "gain": Gain}
+    curves = {"start AUC": StartAuc, "final AUC": FinalAuc, "gain": Gain}
     safer, avazu = linked(SAFER), DEEPFM["Avazu sample"]
     return {
         "headline": headline(),
