@@ -42,6 +42,14 @@ def test_a_reference_sorted_by_a_column_still_shows_its_changes(change):
     assert halves.alarms("user", change(halves.new["user"], rng))
 
 
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_a_number_that_keeps_growing_still_shows_a_change_of_unit(factor):
+    seconds = np.linspace(1.70e9, 1.71e9, 20_000, dtype=np.float32)
+    halves = trials.Halves(trials.Data({"t": seconds}, "t"), np.arange(20_000) < 10_000)
+    assert not halves.alarms("t", halves.new["t"])
+    assert halves.alarms("t", halves.new["t"] * np.float32(factor))
+
+
 def test_a_small_change_is_no_alarm_however_significant():
     rng = np.random.default_rng(0)
     is_old = np.arange(200_000) < 100_000

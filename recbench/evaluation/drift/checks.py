@@ -30,6 +30,7 @@ LARGE_SHIFT, LARGE_SHIFT_FROM_EDGES = 0.1, 0.25
 DEVIATIONS = 4
 FALSE_ALARM_RATE, CHECKS_PER_COLUMN = 0.01, 3
 ALWAYS_NEW = 0.9
+FAR_WIDTHS = 10
 WHOLE = "all"
 
 
@@ -243,9 +244,21 @@ class _Comparison(NamedTuple):
 
     def _range(self, present: np.ndarray) -> Check:
         low, high = -math.inf if self.usual.low is None else self.usual.low, self.usual.high
+        assert high is not None
         before = Share(self.usual.outside, self.usual.rows - (self.usual.missing or 0))
-        new = Share(int(((present < low) | (present > high)).sum()), len(present))
         trend = max(self._variation("range").expected(self.horizon) - before.value, 0)
+        check = self._outside(present, low, high, before, trend)
+        if check.alarm or not trend:
+            return check
+        # A number that keeps growing always leaves its range, but not by a leap.
+        reach = FAR_WIDTHS * max(self.horizon, 1) * (high - low)
+        leap = self._outside(present, low - reach, high + reach, before, 0)
+        return leap if leap.alarm else check
+
+    def _outside(
+        self, present: np.ndarray, low: float, high: float, before: Share, trend: float
+    ) -> Check:
+        new = Share(int(((present < low) | (present > high)).sum()), len(present))
         varies = max(self._varies("range"), 2 * trend)
         bounds = Bounds(LARGE_RANGE, varies, chance_between(before, new, self.level))
         where = f"above {high:.6g}" if low == -math.inf else f"outside {low:.6g} to {high:.6g}"
