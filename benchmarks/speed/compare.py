@@ -3,7 +3,6 @@
 python benchmarks/speed/compare.py --rows 10000000 --users 500000
 """
 
-import argparse
 import multiprocessing
 import os
 import subprocess
@@ -11,6 +10,9 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+from tables import parser_for, show
+from tabulate import tabulate
 
 FLAGS = "--label click --baseline live --candidate new --user user --quiet"
 FORMATS = ("parquet", "csv")
@@ -54,22 +56,22 @@ def time_command(folder: Path, file: str) -> tuple[float, float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--users", type=int, default=500_000)
     asked = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = str(asked.threads)
     with tempfile.TemporaryDirectory() as scratch:
         # In a process of its own, or its memory would count towards the command's peak.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             peer = pool.apply(write_and_time_peer, (Path(scratch), asked.rows, asked.users))
-        print(f"{asked.rows:,} rows, {asked.users:,} users")
-        print(f"roc_auc_score: {peer[0]:.2f} s, {peer[1]:.2f} s of CPU")
+        lines = [["`roc_auc_score`", peer[0], 1, 1, None]]
         for ending in FORMATS:
             wall, cpu, peak = time_command(Path(scratch), f"log.{ending}")
-            print(
-                f"compare, {ending}: {wall:.1f} s ({wall / peer[0]:.1f} calls), "
-                f"{cpu:.1f} s of CPU ({cpu / peer[1]:.1f} calls), {peak:.2f} GB"
-            )
+            lines.append([f"`compare log.{ending}`", wall, wall / peer[0], cpu / peer[1], peak])
+    corner = f"{asked.rows:,} rows, {asked.users:,} users"
+    headings = corner, "seconds", "calls", "calls, in CPU time", "peak GB"
+    show("compare", tabulate(lines, headings, "github", floatfmt=".1f"), asked)
 
 
 if __name__ == "__main__":

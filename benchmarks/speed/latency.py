@@ -15,10 +15,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from tables import parser_for, show
+from tabulate import tabulate
 
 import recbench
 from recbench.data.spec import DataSpec
-from recbench.runtime import Runtime, processor
+from recbench.runtime import Runtime
 from recbench.serving.click_model import SavedClickModel
 from recbench.serving.ranking_model import RankingModel
 
@@ -46,7 +48,7 @@ def histories(users: int, rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"user": np.repeat(np.arange(users), HISTORY), "item": items})
 
 
-def report(name: str, call: Callable, frame: pd.DataFrame, per_row: int, calls: int) -> None:
+def milliseconds(call: Callable, frame: pd.DataFrame, per_row: int, calls: int) -> list[float]:
     """Each call takes other rows, after one call that warms up."""
     cells = []
     for size in SIZES:
@@ -57,14 +59,12 @@ def report(name: str, call: Callable, frame: pd.DataFrame, per_row: int, calls: 
             started = time.perf_counter()
             call(rows)
             seconds.append(time.perf_counter() - started)
-        cells += [f"{ms:9.2f}" for ms in 1000 * np.percentile(seconds[1:], [50, 99])]
-    print(f"{name:<44}", *cells, flush=True)
+        cells += list(1000 * np.percentile(seconds[1:], [50, 99]))
+    return cells
 
 
-def main(calls: int, threads: int) -> None:
-    rng, runtime = np.random.default_rng(0), Runtime.choose("cpu", threads)
-    print(f"{processor()}; {runtime.threads} thread(s); milliseconds over {calls} calls")
-    print(" " * 44, *(f"{f'{n}: p{p}':>9}" for n in SIZES for p in (50, 99)))
+def main(asked: argparse.Namespace) -> None:
+    rng, runtime, lines = np.random.default_rng(0), Runtime.choose("cpu", asked.threads), []
     with tempfile.TemporaryDirectory() as scratch, runtime.applied():
         os.environ["RECBENCH_CACHE"] = scratch
         file, folder = Path(scratch, "data.parquet"), Path(scratch, "model")
@@ -74,17 +74,21 @@ def main(calls: int, threads: int) -> None:
         )
         for method, backbone in CLICK_MODELS:
             SavedClickModel.fit(spec, method, backbone, 0, runtime).save(folder)
-            score = recbench.load(folder).score
-            report(f"{method} on {backbone}", score, clicks(2000, rng), 1, calls)
+            times = milliseconds(recbench.load(folder).score, clicks(2000, rng), 1, asked.calls)
+            lines.append([f"`{method}` on `{backbone.partition(':')[0]}`", *times])
         histories(3000, rng).to_parquet(file)
         spec = DataSpec(source=str(file), user="user", item="item")
         for name in RECOMMENDERS:
             RankingModel.fit(spec, name, 0, runtime).save(folder)
-            report(name, recbench.load(folder).recommend, histories(2000, rng), HISTORY, calls)
+            recommend = recbench.load(folder).recommend
+            times = milliseconds(recommend, histories(2000, rng), HISTORY, asked.calls)
+            lines.append([f"`{name}`", *times])
+    headings = "ms", "1 row, median", "99th percentile", "1,000 rows, median", "99th percentile"
+    show("latency", tabulate(lines, headings, "github", floatfmt=".1f"), asked)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = parser_for(__doc__)
     parser.add_argument("--calls", type=int, default=200)
-    parser.add_argument("--threads", type=int, default=1)
-    main(**vars(parser.parse_args()))
+    parser.set_defaults(threads=1)
+    main(parser.parse_args())

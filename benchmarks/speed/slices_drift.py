@@ -3,7 +3,6 @@
 python benchmarks/speed/slices_drift.py --rows 2500000 10000000
 """
 
-import argparse
 import os
 import subprocess
 import sys
@@ -13,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from tables import parser_for, show
+from tabulate import tabulate
 
 BATCH_ROWS, WEEK = 250_000, 7 * 86400
 SIZES = {"user": 500_000, "ad": 50_000, "site": 5000, "app": 2000, "model": 500, "city": 300}
@@ -54,17 +55,21 @@ def measure(command: str, folder: Path) -> tuple[float, float, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[2_500_000, 10_000_000])
-    for rows in parser.parse_args().rows:
+    asked, lines = parser.parse_args(), []
+    os.environ["OMP_NUM_THREADS"] = str(asked.threads)
+    for rows in asked.rows:
         with tempfile.TemporaryDirectory() as scratch:
             for week, name in enumerate(("old.csv", "new.csv")):
                 write_log(Path(scratch, name), rows, week)
             for name, command in COMMANDS.items():
                 seconds, peak, verdict = measure(command, Path(scratch))
-                pace = f"{seconds / rows * 1e6:.1f} s per million"
-                print(f"{name}, {rows:,} rows: {seconds:.0f} s of CPU ({pace}), {peak:.2f} GB")
-                print(f"  {verdict}", flush=True)
+                print(f"{name}, {rows:,} rows: {verdict}", file=sys.stderr)
+                lines.append([f"`{name}`", rows, seconds, seconds / rows * 1e6, peak])
+    headings = "", "rows", "seconds of CPU", "for a million", "peak GB"
+    table = tabulate(sorted(lines), headings, "github", floatfmt=".1f", intfmt=",")
+    show("slices-drift", table, asked)
 
 
 if __name__ == "__main__":
