@@ -28,7 +28,7 @@ def array_digest(array: "np.ndarray") -> str:
     return hashlib.sha256(array.tobytes()).hexdigest()[:20]
 
 
-def expand_home(path: Path | str) -> Path:
+def expand_home(path: os.PathLike[str] | str) -> Path:
     """Unlike `Path.expanduser`, it lets a name such as `~$log.csv` stand."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
