@@ -28,7 +28,7 @@ def show(name: str, table: str, arguments: argparse.Namespace) -> None:
     print(text, flush=True)
     if arguments.publish:
         place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        page, places = place.subn(lambda _: f"\n{text}\n", PAGE.read_text("utf-8"))
-        if places != 1:
-            raise SystemExit(f"{PAGE} must mark one place for {name}.")
+        page, places = place.subn(lambda _: f"\n{text}\n", PAGE.read_text("utf-8"), 1)
+        if not places:
+            raise SystemExit(f"{PAGE} must mark a place for {name}.")
         PAGE.write_text(page, "utf-8")
