@@ -12,9 +12,11 @@ import signal
 import sys
 import time
 import traceback
+import weakref
 from collections import Counter
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 INTERVAL = 0.02
 # A stack belongs to the first phase that matches one of its frames, written as file:function.
@@ -45,9 +47,14 @@ class Sampler:
         self._sampled_at = now
         # Early stopping follows the rounding, so two commits may train for different lengths.
         for frame in frames:
-            if frame.f_code.co_name == "run_epoch" and frame is not self._epoch:
-                self._epoch = frame
-                self.trained_rows += len(frame.f_locals["self"].train)
+            if frame.f_code.co_name == "run_epoch":
+                self._count(frame.f_locals["self"], frame.f_locals["epoch"])
+
+    def _count(self, trainer: Any, epoch: int) -> None:
+        """By a weak reference, since a trainer kept alive would add to the peak memory."""
+        if (now := (weakref.ref(trainer), epoch)) != self._epoch:
+            self._epoch = now
+            self.trained_rows += len(trainer.train)
 
 
 if __name__ == "__main__":

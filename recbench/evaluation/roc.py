@@ -39,27 +39,25 @@ class Ranking:
         return min(round(side.sum() ** 2 / (side @ side)) if side.any() else 0 for side in sides)
 
     def curve(self, weights: np.ndarray | None = None) -> "Curve":
-        return self._whole if weights is None or weights is self.weights else Curve(self, weights)
+        if weights is None or weights is self.weights:
+            return self._whole
+        return Curve(self.is_positive, self.tie_ends, weights)
 
     @cached_property
     def _whole(self) -> "Curve":
-        return Curve(self, self.weights)
-
-    def by_row(self, if_positive: np.ndarray, if_negative: np.ndarray) -> np.ndarray:
-        """From a value for each threshold and class to one for each row."""
-        if self.tie_ends is not None:
-            sizes = np.diff(self.tie_ends, prepend=-1)
-            if_positive, if_negative = if_positive.repeat(sizes), if_negative.repeat(sizes)
-        return np.where(self.is_positive, if_positive, if_negative)
+        return Curve(self.is_positive, self.tie_ends, self.weights)
 
 
 class Curve:
     """True and false positives at each distinct threshold, from the highest down."""
 
-    def __init__(self, ranking: Ranking, weights: np.ndarray) -> None:
-        self._ranking, ends = ranking, ranking.tie_ends
+    def __init__(
+        self, is_positive: np.ndarray, ends: np.ndarray | None, weights: np.ndarray
+    ) -> None:
+        # Not the ranking itself: two objects that hold each other are freed late, with their rows.
+        self._is_positive, self._tie_ends = is_positive, ends
         self.true, self.false = np.zeros((2, 1 + len(weights if ends is None else ends)))
-        hits = weights * ranking.is_positive
+        hits = weights * is_positive
         for sums, values in ((self.true, hits), (self.false, weights - hits)):
             sums[1:] = np.cumsum(values)[slice(None) if ends is None else ends]
         self.positives, self.negatives = float(self.true[-1]), float(self.false[-1])
@@ -80,7 +78,7 @@ class Curve:
         """DeLong's: the share of the other class that a row is ordered rightly against."""
         below = 1 - (self.false[1:] + self.false[:-1]) / (2 * self.negatives)
         above = (self.true[1:] + self.true[:-1]) / (2 * self.positives)
-        return self._ranking.by_row(
+        return self.by_row(
             (below - self.auc) / self.positives, (above - self.auc) / self.negatives
         )
 
@@ -96,7 +94,7 @@ class Curve:
         as_miss = -np.cumsum((gained * precision)[::-1])[::-1]
         as_hit = precision + np.cumsum(gained[::-1])[::-1] + as_miss - self.average_precision
         del precision, gained  # this is where a large comparison holds the most memory
-        return self._ranking.by_row(as_hit, as_miss) / self.positives
+        return self.by_row(as_hit, as_miss) / self.positives
 
     def threshold_at(self, recall: float) -> int:
         """The place in `true` and `false` of the highest threshold that reaches this recall."""
@@ -106,6 +104,13 @@ class Curve:
         if not self.has_both_classes:
             return math.nan
         return float(self.false[self.threshold_at(recall)] / self.negatives)
+
+    def by_row(self, if_positive: np.ndarray, if_negative: np.ndarray) -> np.ndarray:
+        """From a value for each threshold and class to one for each row."""
+        if self._tie_ends is not None:
+            sizes = np.diff(self._tie_ends, prepend=-1)
+            if_positive, if_negative = if_positive.repeat(sizes), if_negative.repeat(sizes)
+        return np.where(self._is_positive, if_positive, if_negative)
 
     def _flagged(self) -> np.ndarray:
         flagged = self.true[1:] + self.false[1:]

@@ -1,7 +1,7 @@
 """Selective prediction: which rows are kept at a coverage, and how that choice moves a metric."""
 
 import math
-from functools import cached_property, lru_cache
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -33,13 +33,14 @@ class Rule:
     """An order in which rows are kept, surest first."""
 
     def __init__(self, ranking: "Selection", uncertainty: np.ndarray) -> None:
-        self._ranking = ranking
-        others = [] if ranking.truth.weights is None else [ranking.weights]
+        self._weights, self._is_weighted = ranking.weights, ranking.truth.weights is not None
+        self._curve_under = partial(Curve, ranking.is_positive, ranking.tie_ends)
+        self._last_curve: dict[float, Curve] = {}
+        others = [ranking.weights] if self._is_weighted else []
         others += [] if ranking.fallback_losses is None else [ranking.fallback_losses]
         self.order = surest_first(ranking.is_positive, ranking.scores, uncertainty, *others)
         self._places = np.empty(len(self.order), np.int32)
         self._places[self.order] = np.arange(len(self.order), dtype=np.int32)
-        self._last_curve = lru_cache(1)(lambda c: ranking.curve(self.kept(ranking.weights, c)))
 
     def kept(self, weights: np.ndarray, coverage: float) -> np.ndarray:
         """The weights that remain when only the surest `coverage` percent of them are kept."""
@@ -49,9 +50,11 @@ class Rule:
         return kept
 
     def curve(self, weights: np.ndarray, coverage: float) -> Curve:
-        if weights is self._ranking.weights:
-            return self._last_curve(coverage)
-        return self._ranking.curve(self.kept(weights, coverage))
+        if weights is not self._weights:
+            return self._curve_under(self.kept(weights, coverage))
+        if coverage not in self._last_curve:
+            self._last_curve = {coverage: self._curve_under(self.kept(weights, coverage))}
+        return self._last_curve[coverage]
 
     def through_cut(self, slopes: np.ndarray, coverage: float) -> np.ndarray:
         """From a metric's slopes in the kept weights to its slopes in all the weights.
@@ -59,7 +62,7 @@ class Rule:
         More weight on a dropped row lets in some of the rows at the cut. More on a kept row
         pushes some out.
         """
-        weights = self._ranking.weights
+        weights = self._weights
         last, _ = self._cut(weights, coverage)
         reach = math.ceil(len(weights) ** (2 / 3) / 2)
         near = self.order[max(last - reach, 0) : last + reach]
@@ -68,7 +71,7 @@ class Rule:
 
     def _cut(self, weights: np.ndarray, coverage: float) -> tuple[int, float]:
         """The place of the last row that is kept, and how much of its weight is."""
-        if weights is self._ranking.weights and self._ranking.truth.weights is None:
+        if weights is self._weights and not self._is_weighted:
             count = round(coverage / 100 * len(weights))
             return max(count - 1, 0), min(count, 1)
         reached = np.cumsum(weights[self.order])

@@ -1,4 +1,6 @@
+import gc
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -146,3 +148,16 @@ def test_ood_metrics_need_both_groups(is_ood):
     auroc, _ = measure_all(Detection(Truth(is_ood), np.arange(5.0)), {})
     assert auroc.value is None
     assert f"{is_ood.sum()} OOD rows and {5 - is_ood.sum()} in-distribution" in auroc.reason
+
+
+def test_measured_rows_are_freed_without_the_garbage_collector():
+    labels, probability, uncertainty = smooth_rows(2000)
+    scored = Selection(Truth(labels), probability, uncertainty, 0.3)
+    gc.disable()
+    try:
+        measure_all(scored, {"coverage": [90]})
+        held = [weakref.ref(part) for part in (scored.weights, scored.rule, scored.curve())]
+        del scored
+        assert [part() for part in held] == [None] * 3
+    finally:
+        gc.enable()

@@ -64,7 +64,7 @@ class Fpr95(DetectionMetric):
         lower, value, upper = (curve.false_positive_rate(RECALL + s) for s in (-step, 0, step))
         steepness = max(upper - value, value - lower) / step
         recall = curve.true[threshold] / curve.positives
-        return scored.by_row(
+        return curve.by_row(
             steepness * (recall - is_flagged) / curve.positives,
             (is_flagged - value) / curve.negatives,
         )
