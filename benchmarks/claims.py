@@ -90,8 +90,8 @@ def value(study: str, name: str, metric: Metric) -> str:
 
 def beats(study: str, name: str, rivals: Sequence[str], metric: Metric) -> Verdict:
     """It holds if every paired lead is above zero. One clear defeat, among so many, undoes it."""
-    own, rivals = entry(study, name, metric).estimate, [r for r in rivals if r in rows_of(study)]
-    if own is None or not rivals:
+    own = entry(study, name, metric).estimate
+    if own is None or set(rivals) - set(rows_of(study)):
         return Verdict("not testable here")
     leads = {rival: difference(own, entry(study, rival, metric).estimate) for rival in rivals}
     if None in leads.values():
@@ -177,11 +177,8 @@ def safer_claims(study: str, metric: Metric) -> dict[str, Verdict]:
         "SAFER2 beats iALS": ["ials"],
         "It beats ERM-MF and CVaR-MF": ["erm-mf", "cvar-mf"],
         "It beats EASE": ["ease"],
-        "It beats `weighted-ease`, `item-knn` and `rp3beta`": [
-            "weighted-ease",
-            "item-knn",
-            "rp3beta",
-        ],
+        "It beats `weighted-ease`": ["weighted-ease"],
+        "It beats `item-knn` and `rp3beta`": ["item-knn", "rp3beta"],
     }
     return {claim: beats(study, "safer2", names, metric) for claim, names in rivals.items()}
 

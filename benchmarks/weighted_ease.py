@@ -1,4 +1,4 @@
-"""A plug-in for docs/tuning.md: does EASE serve the tail better if light users count for more?"""
+"""An example of a plug-in: does EASE serve the tail better if light users count for more?"""
 
 from typing import ClassVar
 

@@ -54,7 +54,7 @@ class Safer(Benchmark[InteractionLog]):
     rows_are_predictions = False
 
     models: tuple[str, ...] | None = option(None, "NAME...", min_length=1)
-    """Recommenders, such as safer2:dim=128. By default the paper's, and the controls."""
+    """Recommenders, such as safer2:dim=128. By default the paper's, ease and popularity."""
     alpha: Alphas = option((0.1, 0.3, 1.0), "SHARE...", min_length=1)
     """Shares of worst-served users to evaluate."""
     k: Cutoffs = option((20, 50), "K...", min_length=1)

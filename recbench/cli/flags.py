@@ -101,7 +101,9 @@ class InteractionFlags(DataFlags):
 @dataclass
 class RuntimeFlags:
     device: Annotated[str, _running("Where to compute.", metavar="auto|cpu|cuda[:N]")] = "auto"
-    threads: Annotated[int | None, _running("By default, one per core.", metavar="N")] = None
+    threads: Annotated[
+        int | None, _running("By default, OMP_NUM_THREADS or one per core.", metavar="N")
+    ] = None
     quiet: Quiet = False
 
     def runtime(self) -> Runtime:

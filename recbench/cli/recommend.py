@@ -29,7 +29,11 @@ def recommend(
     encoding: Encoding = None,
     threads: Annotated[
         int | None,
-        typer.Option(metavar="N", help="By default, one per core.", rich_help_panel="Running"),
+        typer.Option(
+            metavar="N",
+            help="By default, OMP_NUM_THREADS or one per core.",
+            rich_help_panel="Running",
+        ),
     ] = None,
     quiet: Quiet = False,
     plugin: Plugins = None,

@@ -78,9 +78,7 @@ class Curve:
         """DeLong's: the share of the other class that a row is ordered rightly against."""
         below = 1 - (self.false[1:] + self.false[:-1]) / (2 * self.negatives)
         above = (self.true[1:] + self.true[:-1]) / (2 * self.positives)
-        return self.by_row(
-            (below - self.auc) / self.positives, (above - self.auc) / self.negatives
-        )
+        return self.by_row((below - self.auc) / self.positives, (above - self.auc) / self.negatives)
 
     @cached_property
     def average_precision(self) -> float:
