@@ -19,14 +19,14 @@ from recbench.runtime import Runtime
 from recbench.splits.warm_cold import ActiveSplit
 from recbench.store import cache
 from recbench.store.files import array_digest, digest
-from recbench.store.records import Measure
+from recbench.store.records import Measure, StoredMeasure
 from recbench.uncertainty.base import Method, Predictor
 from recbench.uncertainty.training import Trained, retrain_predictor, save_models, train_predictor
 from recbench.version import VERSION
 
 
 class Step(BaseModel):
-    aucs: list[Measure]
+    aucs: list[StoredMeasure]
     picks: list[int]
     """The rows to label for the next step."""
     epochs: list[int]

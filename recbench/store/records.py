@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, PlainSerializer, model_validator
 
 from recbench.errors import printable
 from recbench.store import ownership
@@ -29,6 +29,10 @@ class Measure(NamedTuple):
     """Why there is no value, or else why the value has no interval."""
     parts: str = ""
     """How each group of test rows or users moves the value. See `evaluation.units`."""
+
+
+StoredMeasure = Annotated[Measure, PlainSerializer(lambda m: (m.metric, str(m.setting), *m[2:]))]
+"""For a model's field. Before 2.14, pydantic ignores the serializers of a named tuple's fields."""
 
 
 def measure(metric: str, value: float, undefined: str = "it is not a finite number") -> Measure:
@@ -95,7 +99,7 @@ class Record(_Stored):
     """Of the method, or of the recommender: paper, control, beyond or plugin."""
     tuning: tuple[Choice, ...] = ()
     options: dict[str, Any] = {}
-    measures: list[Measure] = []
+    measures: list[StoredMeasure] = []
     plot: dict[str, list[float]] = {}
     notes: list[str] = []
     error: str = ""

@@ -40,8 +40,7 @@ class Setting(Mapping[str, Any]):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> core_schema.CoreSchema:
-        as_text = core_schema.to_string_ser_schema(when_used="always")
-        return core_schema.no_info_plain_validator_function(cls.parse, serialization=as_text)
+        return core_schema.no_info_plain_validator_function(cls.parse)
 
 
 def _typed(text: str) -> Value:
