@@ -31,7 +31,14 @@ class Measure(NamedTuple):
     """How each group of test rows or users moves the value. See `evaluation.units`."""
 
 
-StoredMeasure = Annotated[Measure, PlainSerializer(lambda m: (m.metric, str(m.setting), *m[2:]))]
+def _as_json(one: Measure) -> tuple[Any, ...]:
+    numbers = (
+        None if number is None else float(number) for number in (one.value, one.low, one.high)
+    )
+    return one.metric, str(one.setting), *numbers, one.reason, one.parts
+
+
+StoredMeasure = Annotated[Measure, PlainSerializer(_as_json)]
 """For a model's field. Before 2.14, pydantic ignores the serializers of a named tuple's fields."""
 
 

@@ -69,7 +69,11 @@ def best(trials):
     return max(trials, key=lambda trial: trial["value"])["label"]
 
 
-def test_the_backbone_is_tuned_first_and_the_table_says_what_was_chosen(cli, clicks, tmp_path):
+def test_the_backbone_is_tuned_first_and_the_table_says_what_was_chosen(
+    cli, clicks, tmp_path, monkeypatch
+):
+    # A hopeless default rate, so that another trial wins by more than luck.
+    monkeypatch.setattr("recbench.models.click.backbone.SCHEDULES", {np.inf: (1e-7, 1)})
     flags = "selective", "--data", "log.csv", "--label", "y"
     done = cli(*flags, "--backbone", TINY, "--methods", "laplace,margin", "--tune", 3, "--out", "a")
     backbones, methods = searches(tmp_path / "a")
