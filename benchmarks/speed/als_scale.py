@@ -6,13 +6,12 @@ The time includes no reading or scoring, but the memory does. It needs Linux.
 """
 
 import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from process import run_python
 from tables import parser_for, show
 from tabulate import tabulate
 
@@ -51,17 +50,15 @@ def simulate(users: int, items: int, pairs: int) -> pd.DataFrame:
 def measure(log: Path, dim: int, threads: int) -> tuple[float, float, int]:
     """Seconds an epoch, peak gigabytes and the pairs trained on."""
     out, os.environ["RECBENCH_CACHE"] = log.with_name("out"), str(log.with_name("cache"))
-    command = [sys.executable, "-m", "recbench", "safer", "--quiet", "--device", "cpu"]
+    command = ["-m", "recbench", "safer", "--quiet", "--device", "cpu"]
     command += ["--data", str(log), "--user", "user", "--item", "item", "--out", str(out)]
     command += ["--models", f"safer2:dim={dim}:epochs=4", "--threads", str(threads)]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        sys.exit("recbench failed.")
+    peak = run_python(*command).peak_gb
     seconds = pd.read_csv(out / "metrics.csv").set_index("metric").value["seconds_per_epoch"]
     split = HeldOutUsers().split(
         load_interactions(DataSpec(source=str(log), user="user", item="item"))
     )
-    return seconds, usage.ru_maxrss * 1024 / 1e9, split.train("test").nnz
+    return seconds, peak, split.train("test").nnz
 
 
 def main() -> None:

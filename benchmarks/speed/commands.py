@@ -8,16 +8,15 @@ Numba's compiled kernels are on disk for both, as they are after a user's first 
 """
 
 import json
-import os
 import re
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
+from process import run_python
 from sampled import PHASES
 from tables import parser_for, show
 from tabulate import tabulate
@@ -50,26 +49,19 @@ def measure(source: Path, command: str, threads: int) -> tuple[Column, Column]:
     """The command's costs and its AUCs, with the package that lies in `source`."""
     print(f"recbench {command}, from {source}", file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
-        environment = os.environ | {"PYTHONPATH": str(source), "RECBENCH_CACHE": f"{scratch}/cache"}
+        environment = {"PYTHONPATH": str(source), "RECBENCH_CACHE": f"{scratch}/cache"}
         words = *command.split(), f"--threads={threads}", "--device=cpu", "--out=out", "--quiet"
-        program = sys.executable, Path(__file__).resolve().with_name("sampled.py"), "time.json"
-        started = time.perf_counter()
-        child = subprocess.Popen(
-            [*program, *words], cwd=scratch, env=environment, stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - started
-        if status:
-            sys.exit("The command failed.")
+        program = Path(__file__).resolve().with_name("sampled.py"), "time.json"
+        used = run_python(*program, *words, cwd=scratch, **environment)
         sampled = json.loads(Path(scratch, "time.json").read_text())
         metrics = pd.read_csv(Path(scratch, "out", "metrics.csv"), keep_default_na=False)
     phases = {phase: sampled["seconds"].get(phase, 0.0) for phase in PHASES}
-    phases["other"] += seconds - sum(phases.values())
+    phases["other"] += used.seconds - sum(phases.values())
     costs = phases | {
-        "**seconds in all**": seconds,
-        "seconds of CPU": usage.ru_utime + usage.ru_stime,
+        "**seconds in all**": used.seconds,
+        "seconds of CPU": used.cpu_seconds,
         "million rows trained": sampled["rows"] / 1e6,
-        "peak GB": usage.ru_maxrss * 1024 / 1e9,
+        "peak GB": used.peak_gb,
     }
     return costs, mean_aucs(metrics)
 

@@ -4,13 +4,11 @@ python benchmarks/speed/compare.py --rows 10000000 --users 500000
 """
 
 import multiprocessing
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
+from process import run_python
 from tables import parser_for, show
 from tabulate import tabulate
 
@@ -44,30 +42,19 @@ def write_and_time_peer(folder: Path, rows: int, users: int) -> tuple[float, flo
     return min(wall for wall, _ in calls), min(cpu for _, cpu in calls)
 
 
-def time_command(folder: Path, file: str) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak GB, from start-up to the written page."""
-    started, words = time.perf_counter(), ["-m", "recbench", "compare", file, *FLAGS.split()]
-    process = subprocess.Popen([sys.executable, *words], cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("recbench compare failed.")
-    cpu = usage.ru_utime + usage.ru_stime
-    return time.perf_counter() - started, cpu, usage.ru_maxrss * 1024 / 1e9
-
-
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--users", type=int, default=500_000)
     asked = parser.parse_args()
-    os.environ["OMP_NUM_THREADS"] = str(asked.threads)
     with tempfile.TemporaryDirectory() as scratch:
         # In a process of its own, or its memory would count towards the command's peak.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             peer = pool.apply(write_and_time_peer, (Path(scratch), asked.rows, asked.users))
         lines = [["`roc_auc_score`", peer[0], 1, 1, None]]
         for ending in FORMATS:
-            wall, cpu, peak = time_command(Path(scratch), f"log.{ending}")
+            words = "-m", "recbench", "compare", f"log.{ending}", *FLAGS.split()
+            wall, cpu, peak, _ = run_python(*words, cwd=scratch, OMP_NUM_THREADS=str(asked.threads))
             lines.append([f"`compare log.{ending}`", wall, wall / peer[0], cpu / peer[1], peak])
     corner = f"{asked.rows:,} rows, {asked.users:,} users"
     headings = corner, "seconds", "calls", "calls, in CPU time", "peak GB"

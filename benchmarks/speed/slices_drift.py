@@ -3,8 +3,6 @@
 python benchmarks/speed/slices_drift.py --rows 2500000 10000000
 """
 
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -12,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from process import run_python
 from tables import parser_for, show
 from tabulate import tabulate
 
@@ -43,29 +42,19 @@ def write_log(path: Path, rows: int, week: int) -> None:
             pyarrow.csv.write_csv(pa.table(log), file, options)
 
 
-def measure(command: str, folder: Path) -> tuple[float, float, str]:
-    """CPU seconds, peak GB, and the verdict."""
-    words = [sys.executable, "-m", "recbench", *command.split(), "--numeric", *NUMERIC, "--quiet"]
-    with subprocess.Popen(words, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"recbench {command} failed.")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9, printed.splitlines()[2]
-
-
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[2_500_000, 10_000_000])
     asked, lines = parser.parse_args(), []
-    os.environ["OMP_NUM_THREADS"] = str(asked.threads)
     for rows in asked.rows:
         with tempfile.TemporaryDirectory() as scratch:
             for week, name in enumerate(("old.csv", "new.csv")):
                 write_log(Path(scratch, name), rows, week)
             for name, command in COMMANDS.items():
-                seconds, peak, verdict = measure(command, Path(scratch))
-                print(f"{name}, {rows:,} rows: {verdict}", file=sys.stderr)
+                words = "-m", "recbench", *command.split(), "--numeric", *NUMERIC, "--quiet"
+                used = run_python(*words, cwd=scratch, OMP_NUM_THREADS=str(asked.threads))
+                print(f"{name}, {rows:,} rows: {used.printed.splitlines()[2]}", file=sys.stderr)
+                seconds, peak = used.cpu_seconds, used.peak_gb
                 lines.append([f"`{name}`", rows, seconds, seconds / rows * 1e6, peak])
     headings = "", "rows", "seconds of CPU", "for a million", "peak GB"
     table = tabulate(sorted(lines), headings, "github", floatfmt=".1f", intfmt=",")
