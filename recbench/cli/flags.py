@@ -41,6 +41,9 @@ Columns = Annotated[list[str] | None, _own_file("Names for a file without a head
 Overwrite = Annotated[
     bool, _running("Delete another study in --out, instead of setting it aside.", "--overwrite")
 ]
+Threads = Annotated[
+    int | None, _running("By default, OMP_NUM_THREADS or one per core.", metavar="N")
+]
 Quiet = Annotated[bool, _running("Hide progress and notices.", "--quiet")]
 
 
@@ -101,9 +104,7 @@ class InteractionFlags(DataFlags):
 @dataclass
 class RuntimeFlags:
     device: Annotated[str, _running("Where to compute.", metavar="auto|cpu|cuda[:N]")] = "auto"
-    threads: Annotated[
-        int | None, _running("By default, OMP_NUM_THREADS or one per core.", metavar="N")
-    ] = None
+    threads: Threads = None
     quiet: Quiet = False
 
     def runtime(self) -> Runtime:

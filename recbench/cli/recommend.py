@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from recbench import progress
-from recbench.cli.flags import Columns, Encoding, Plugins, Quiet, Separator
+from recbench.cli.flags import Columns, Encoding, Plugins, Quiet, Separator, Threads
 from recbench.data.spec import DataSpec
 from recbench.runtime import Runtime
 
@@ -27,14 +27,7 @@ def recommend(
     columns: Columns = None,
     sep: Separator = None,
     encoding: Encoding = None,
-    threads: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N",
-            help="By default, OMP_NUM_THREADS or one per core.",
-            rich_help_panel="Running",
-        ),
-    ] = None,
+    threads: Threads = None,
     quiet: Quiet = False,
     plugin: Plugins = None,
 ) -> None:

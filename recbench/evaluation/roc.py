@@ -1,7 +1,7 @@
 """Rows sorted by a score once, and the curve that they make under any weights."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,7 +18,9 @@ class Ranking:
         self.scores, self.is_positive = scores[self.order], truth.labels[self.order] != 0
         self.weights = np.ones(len(scores)) if truth.weights is None else truth.weights[self.order]
         is_last = np.append(self.scores[1:] != self.scores[:-1], len(scores) > 0)
-        self.tie_ends = None if is_last.all() else np.flatnonzero(is_last)
+        tie_ends = None if is_last.all() else np.flatnonzero(is_last)
+        # A curve must not hold its ranking: two objects that hold each other are freed late.
+        self.new_curve = partial(Curve, self.is_positive, tie_ends)
 
     @cached_property
     def units(self) -> Units:
@@ -39,13 +41,13 @@ class Ranking:
         return min(round(side.sum() ** 2 / (side @ side)) if side.any() else 0 for side in sides)
 
     def curve(self, weights: np.ndarray | None = None) -> "Curve":
-        if weights is None or weights is self.weights:
-            return self._whole
-        return Curve(self.is_positive, self.tie_ends, weights)
+        return (
+            self._whole if weights is None or weights is self.weights else self.new_curve(weights)
+        )
 
     @cached_property
     def _whole(self) -> "Curve":
-        return Curve(self.is_positive, self.tie_ends, self.weights)
+        return self.new_curve(self.weights)
 
 
 class Curve:
@@ -54,7 +56,6 @@ class Curve:
     def __init__(
         self, is_positive: np.ndarray, ends: np.ndarray | None, weights: np.ndarray
     ) -> None:
-        # Not the ranking itself: two objects that hold each other are freed late, with their rows.
         self._is_positive, self._tie_ends = is_positive, ends
         self.true, self.false = np.zeros((2, 1 + len(weights if ends is None else ends)))
         hits = weights * is_positive

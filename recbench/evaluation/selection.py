@@ -1,7 +1,7 @@
 """Selective prediction: which rows are kept at a coverage, and how that choice moves a metric."""
 
 import math
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Rule:
 
     def __init__(self, ranking: "Selection", uncertainty: np.ndarray) -> None:
         self._weights, self._is_weighted = ranking.weights, ranking.truth.weights is not None
-        self._curve_under = partial(Curve, ranking.is_positive, ranking.tie_ends)
+        self._new_curve = ranking.new_curve
         self._last_curve: dict[float, Curve] = {}
         others = [ranking.weights] if self._is_weighted else []
         others += [] if ranking.fallback_losses is None else [ranking.fallback_losses]
@@ -51,9 +51,9 @@ class Rule:
 
     def curve(self, weights: np.ndarray, coverage: float) -> Curve:
         if weights is not self._weights:
-            return self._curve_under(self.kept(weights, coverage))
+            return self._new_curve(self.kept(weights, coverage))
         if coverage not in self._last_curve:
-            self._last_curve = {coverage: self._curve_under(self.kept(weights, coverage))}
+            self._last_curve = {coverage: self._new_curve(self.kept(weights, coverage))}
         return self._last_curve[coverage]
 
     def through_cut(self, slopes: np.ndarray, coverage: float) -> np.ndarray:
