@@ -253,7 +253,7 @@ class _Comparison(NamedTuple):
         # A number that keeps growing always leaves its range, but not by a leap.
         reach = FAR_WIDTHS * max(self.horizon, 1) * (high - low)
         leap = self._outside(present, low - reach, high + reach, before, 0)
-        return leap if leap.alarm else check
+        return check._replace(change=leap.change, bounds=leap.bounds) if leap.alarm else check
 
     def _outside(
         self, present: np.ndarray, low: float, high: float, before: Share, trend: float
