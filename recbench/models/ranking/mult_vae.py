@@ -14,6 +14,7 @@ from recbench.models.neural.products import linear
 from recbench.models.ranking.base import LARGEST, chosen
 from recbench.models.ranking.neural.base import NeuralRecommender
 from recbench.models.ranking.neural.batches import Batch
+from recbench.models.ranking.neural.multinomial import log_probabilities
 from recbench.options import Span
 
 
@@ -28,7 +29,8 @@ class Autoencoder(nn.Module):
         self.to_items = _layer(hidden, items)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.decode(self.encode(batch)[0])
+        hidden = self.decode(self.encode(batch)[0])
+        return linear(hidden, self.to_items.weight, self.to_items.bias)
 
     def encode(self, batch: Batch) -> tuple[Tensor, ...]:
         """The mean and the log variance of each user's code, from their row at unit length."""
@@ -43,8 +45,8 @@ class Autoencoder(nn.Module):
         return linear(hidden, self.to_code.weight, self.to_code.bias).chunk(2, 1)
 
     def decode(self, codes: Tensor) -> Tensor:
-        hidden = linear(codes.contiguous(), self.from_code.weight, self.from_code.bias).tanh()
-        return linear(hidden, self.to_items.weight, self.to_items.bias)
+        """Up to the last layer, `to_items`."""
+        return linear(codes.contiguous(), self.from_code.weight, self.from_code.bias).tanh()
 
 
 class MultVae(NeuralRecommender):
@@ -75,8 +77,8 @@ class MultVae(NeuralRecommender):
     def losses(self, network: Autoencoder, batch: Batch) -> Tensor:
         """The paper's loss, divided by the user's number of items."""
         mean, log_variance = network.encode(batch)
-        logits = network.decode(mean + torch.randn_like(mean) * (log_variance / 2).exp())
-        likelihood = batch.mean_by_user(logits.log_softmax(1)[batch.users, batch.items])
+        hidden = network.decode(mean + torch.randn_like(mean) * (log_variance / 2).exp())
+        likelihood = batch.mean_by_user(log_probabilities(hidden, network.to_items, batch))
         divergence = (log_variance.exp() + mean.square() - 1 - log_variance).sum(1) / 2
         beta = self.beta * min(1, (batch.step + 1) / (self.anneal + 1))
         return beta * divergence / batch.lengths - likelihood

@@ -10,7 +10,9 @@ from recbench import registry
 from recbench.benchmarks.recommending import timed_fit
 from recbench.data.interactions.histories import Histories
 from recbench.errors import DivergedError, RecbenchError, ShortageError
+from recbench.models.neural.randomness import seeded
 from recbench.models.ranking.fitting import epochs, fitted
+from recbench.models.ranking.neural import multinomial
 from recbench.models.ranking.neural.batches import batches
 from recbench.models.ranking.neural.trainer import Trainer, training
 from recbench.runtime import Runtime
@@ -136,6 +138,22 @@ def test_mult_vae_at_alpha_1_has_the_papers_loss():
     divergence = torch.distributions.kl_divergence(code, torch.distributions.Normal(0, 1))
     expected = 0.3 * divergence.sum() - (logits.log_softmax(1) * batch.matrix).sum()
     torch.testing.assert_close(found * train.lengths.mean(), expected)
+
+
+@pytest.mark.parametrize("block", [7, ITEMS, 4096])
+def test_the_softmax_by_blocks_has_the_values_and_gradients_of_its_twin(block, monkeypatch):
+    monkeypatch.setattr(multinomial, "ITEMS_PER_BLOCK", block)
+    (batch,) = batches(TRAIN.keeping(TRAIN.ages < 2 + TRAIN.users % 8), 64, "cpu")
+    found = []
+    for function in (multinomial.log_probabilities, multinomial.plain_log_probabilities):
+        with seeded(block):
+            layer, hidden = nn.Linear(5, ITEMS), (30 * torch.randn(64, 5)).requires_grad_()
+            shares = torch.rand(len(batch.items))
+        layer.weight.grad, layer.bias.grad = torch.ones(ITEMS, 5), torch.ones(ITEMS)
+        (values := function(hidden, layer, batch)).backward(shares)
+        found.append([values, hidden.grad, layer.weight.grad, layer.bias.grad])
+    assert found[0][0].grad_fn.name() != found[1][0].grad_fn.name()
+    torch.testing.assert_close(*found, atol=1e-3, rtol=1e-4)
 
 
 @pytest.mark.parametrize("label", BUILT_IN)
