@@ -26,7 +26,7 @@ class ChebyCf(Recommender):
     search_space: ClassVar = {
         "flatness": Span(0.5, 20.0),
         "rank": Span(16, 1024),
-        "alpha": Span(0.0, 0.6, log=False),
+        "alpha": Span(0.0, 2.0, log=False),
         "beta": Span(0.0, 0.6, log=False),
     }
 
