@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -82,7 +82,7 @@ class ListMaker:
     def _trained(self, model: Recommender, fold: Fold) -> Trained:
         draws = self.seed == 0 and self._validates(fold)
         fit = partial(self._fit, model, fold, self.part, draws)
-        if not is_shared(model, (other.resolved(fold.train.matrix) for other in self.listed)):
+        if not is_shared(model, self.listed, fold.train.matrix):
             return fit()
         users = digest(fold.held_out.users.tolist())
         setting = self.split.folder.name, self.part, users, self.seed, repr(self.runtime)
@@ -109,18 +109,12 @@ class ListMaker:
         state, (first, *later), _ = timed_fit(model, fold.train, *how)
         return Trained(state, [first + sum(saved), *later], curve.points if curve else None)
 
-    @cached_property
+    @property
     def _validation(self) -> HeldOut | None:
-        if "validation" not in self.split.splits:
-            return None
-        users = self.split.held_out("validation").with_targets()
-        return users if len(users.users) else None
+        return self.split.validation_users
 
     def _validates(self, fold: Fold) -> bool:
-        """Whether there are validation targets, and this fit is not trained on them."""
-        if self.lists_only or not self._validation:
-            return False
-        return len(self.split.train("validation").items) == len(fold.train.items)
+        return not self.lists_only and self.split.validates(fold.train)
 
     def _predictions(self, ranked: Ranked, forecaster: forecast.Forecaster | None) -> Predictions:
         users, _, targets = self.split.held_out(self.part).with_targets()

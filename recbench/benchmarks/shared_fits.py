@@ -1,11 +1,12 @@
 """Fits that a study needs twice, for a model's own row and as a blend's member, and makes once."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from recbench import registry
 from recbench.benchmarks.recommending import Trained
@@ -15,10 +16,10 @@ from recbench.store.code import CELL_CODE
 from recbench.store.files import write_text
 
 
-def is_shared(model: Recommender, listed: Iterable[Recommender]) -> bool:
-    """Whether the study lists this model, and one that has it as a member. All are resolved."""
-    listed = list(listed)
-    return model in listed and any(model in other._uses() for other in listed)
+def is_shared(model: Recommender, listed: Sequence[Recommender], train: csr_array) -> bool:
+    """Whether the study lists this resolved model, and one that has it as a member."""
+    is_member = any(model in other.resolved(train)._uses() for other in listed if other._uses())
+    return is_member and any(model == other.resolved(train) for other in listed)
 
 
 def trained_once(model: Recommender, setting: Any, train: Callable[[], Trained]) -> Trained:

@@ -52,16 +52,13 @@ class Validation(NamedTuple):
     @classmethod
     def for_test(cls, split: Interactions, train: Histories) -> Self:
         """The split's own validation users, for a model that trains on `train` for its test."""
-        if "validation" in split.splits:
-            users, own = split.held_out("validation").with_targets(), split.train("validation")
-            if len(users.users):
-                # Under a cut in time, the test knows items that came after validation's cut.
-                items = np.arange(train.catalogue)
-                targets = Histories.of_matrix(users.targets).over(items).matrix
-                is_apart = len(own.items) == len(train.items)
-                own = train if is_apart else own.over(items)
-                return cls(own, users.histories.over(items), targets, is_apart)
-        return cls.within(train, split.holds_out)
+        if (users := split.validation_users) is None:
+            return cls.within(train, split.holds_out)
+        # Under a cut in time, the test knows items that came after validation's cut.
+        items, is_apart = np.arange(train.catalogue), split.validates(train)
+        targets = Histories.of_matrix(users.targets).over(items).matrix
+        own = train if is_apart else split.train("validation").over(items)
+        return cls(own, users.histories.over(items), targets, is_apart)
 
     def sample(self, most: int) -> Self:
         """With at most this many users, the same ones whatever the seed."""

@@ -123,6 +123,23 @@ class Interactions:
         """Of the matrices' columns. Validation's may stop short of the items that came later."""
         return read_ids(self.folder / "items.parquet")
 
+    @cached_property
+    def validation_users(self) -> HeldOut | None:
+        """Those who have targets, if any do."""
+        users = self.held_out("validation").with_targets() if "validation" in self.splits else None
+        return users if users and len(users.users) else None
+
+    def validates(self, train: Histories) -> bool:
+        """Whether there are validation targets, and `train` has none of them.
+
+        The test's training data is validation's, or else has validation's targets as well.
+        """
+        return self.validation_users is not None and len(train.items) == self._validation_pairs
+
+    @cached_property
+    def _validation_pairs(self) -> int:
+        return len(self.train("validation").items)
+
     def held_out(self, split: Split) -> HeldOut:
         histories = Histories.load(self._file(split, "histories.npz"))
         targets = load_npz(self._file(split, "targets.npz"))
