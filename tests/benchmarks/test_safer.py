@@ -291,9 +291,8 @@ def test_checkpoints_are_few_and_off_the_clock(monkeypatch):
 
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     model = Ials(dim=4, epochs=200).resolved(matrix)
-    assert (
-        sum(recommending.timed_fit(model, matrix, 0, Runtime(), slow_checkpoint).epoch_seconds) == 0
-    )
+    fit = recommending.timed_fit(model, Histories.of_matrix(matrix), 0, Runtime(), slow_checkpoint)
+    assert sum(fit.epoch_seconds) == 0
     assert (len(epochs), epochs[0], epochs[-1]) == (10, 1, 200)
 
 

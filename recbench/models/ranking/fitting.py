@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from scipy.sparse import csr_array
-
 from recbench.data.interactions.histories import Histories
 from recbench.errors import RecbenchError
 from recbench.models.ranking.base import Recommender, Snapshot, State
@@ -15,12 +13,10 @@ FitMember = Callable[[Recommender, Histories, Validation | None], State]
 """How a model that is made of others has them trained, so that a study can share them."""
 
 
-def as_needed(model: Recommender, histories: Histories | csr_array) -> Any:
-    """The `Histories`, or their matrix. A matrix has no order."""
+def as_needed(model: Recommender, histories: Histories) -> Any:
+    """The `Histories`, or their matrix."""
     if not model._asks_for("order", "histories"):
-        return histories.matrix if isinstance(histories, Histories) else histories
-    if not isinstance(histories, Histories):
-        histories = Histories.of_matrix(histories)
+        return histories.matrix
     require_order(model, histories)
     return histories
 

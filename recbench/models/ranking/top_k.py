@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from recbench.data.interactions.histories import Histories
 from recbench.errors import RecbenchError
@@ -30,7 +29,7 @@ class TopK(NamedTuple):
 def top_k(
     model: Recommender,
     state: State,
-    histories: Histories | csr_array,
+    histories: Histories,
     k: int,
     block: int | None = None,
     excluded: Histories | None = None,
@@ -45,7 +44,7 @@ def top_k(
     for start in range(0, users, block):
         rows = slice(start, min(start + block, users))
         own = histories[rows]
-        seen = own.matrix if isinstance(own, Histories) else own
+        seen = own.matrix
         if excluded is not None:
             seen = seen + excluded[rows].matrix
         scores = np.require(model.score(state, as_needed(model, own)), np.float32, ["C", "W"])

@@ -81,7 +81,7 @@ def test_sampled_rivals_give_about_the_true_ndcg():
     histories, targets = (csr_array(has, dtype="f4") for has in (draws < 0.02, draws > 0.998))
     histories, targets = (m[np.diff(targets.indptr) > 0] for m in (histories, targets))
     model = ItemKnn().resolved(histories)
-    (top,) = top_k(model, model.fit(histories, 0, Runtime()), histories, 100)
+    (top,) = top_k(model, model.fit(histories, 0, Runtime()), Histories.of_matrix(histories), 100)
     contests = Contests.joined([Contests.of([top], histories, targets, generator)])
     np.testing.assert_allclose(
         contests.stands_for.sum(axis=1), 3000 - (histories + targets).sum(axis=1), rtol=1e-4
@@ -123,7 +123,7 @@ def test_order_is_used_only_where_it_is_known():
     with pytest.raises(RecbenchError, match="markov needs each user's items in order"):
         blend_of("blend:members=markov", Histories.of_matrix(train.matrix))
     model, state = blend_of("blend:members=markov+item-knn:sequential=none", train)
-    (lists,) = top_k(model, state, train.keeping(train.ages > 0).matrix, 2)
+    (lists,) = top_k(model, state, Histories.of_matrix(train.keeping(train.ages > 0).matrix), 2)
     assert (lists.items == (firsts[:, None] + 5) % ITEMS).any(axis=1).mean() > 0.5
 
 
