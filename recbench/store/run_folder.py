@@ -9,6 +9,7 @@ from recbench.errors import RecbenchError
 from recbench.store import destination, earlier, manifest, migrations
 from recbench.store.files import atomic, write_text
 from recbench.store.manifest import JOURNAL, LEFT_OUT, RECORDS, RUN_INFO, TUNING, UNFINISHED
+from recbench.store.record_lines import as_lines, of_lines
 from recbench.store.records import FORMAT_VERSION, Record, Run, RunInfo
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class RunFolder:
         try:
             info = RunInfo.model_validate_json(self.info_file.read_bytes())
             lines = self.records_file.read_bytes().splitlines()
-            records = migrations.upgraded_records(list(map(_record, lines)))
+            records = migrations.upgraded_records(list(of_lines(lines)))
         except (ValueError, FileNotFoundError):
             raise RecbenchError(
                 f"run.json or records.jsonl in {self.path} is damaged or missing. "
@@ -128,7 +129,7 @@ class RunFolder:
         earlier.keep_results(self.path, overwrite)
         gone = {RUN_INFO, RECORDS, JOURNAL, LEFT_OUT, TUNING} & manifest.own_files(self.path)
         if reusable:
-            write_text(self._left_out_file, _lines(reusable))
+            write_text(self._left_out_file, as_lines(reusable))
             gone -= {LEFT_OUT, TUNING}  # the same data and code gave the trials
         earlier.remove(self.path, gone)
         self._arrange_files([], reusable)
@@ -156,8 +157,11 @@ class RunFolder:
     def write(self, run: Run, left_out: Sequence[Record] = ()) -> None:
         """Make this the folder's run, with the other finished cells that are to stay."""
         if left_out:
-            write_text(self._left_out_file, _lines(left_out))
-        texts = {RECORDS: _lines(run.records), RUN_INFO: run.info.model_dump_json(indent=2) + "\n"}
+            write_text(self._left_out_file, as_lines(left_out))
+        texts = {
+            RECORDS: as_lines(run.records),
+            RUN_INFO: run.info.model_dump_json(indent=2) + "\n",
+        }
         destination.write_files(self.path, {name: text.encode() for name, text in texts.items()})
         if not left_out:
             self._left_out_file.unlink(missing_ok=True)
@@ -255,19 +259,7 @@ def _values(records: Iterable[Record]) -> set[tuple]:
 
 def _parsed(*files: Path) -> Iterator[Record]:
     for file in filter(Path.is_file, files):
-        for line in file.read_bytes().splitlines():
-            try:
-                yield _record(line)
-            except ValueError:
-                continue
-
-
-def _record(line: bytes) -> Record:
-    return migrations.with_compact_influence(Record.model_validate_json(line))
-
-
-def _lines(records: Iterable[Record]) -> str:
-    return "".join(record.model_dump_json() + "\n" for record in records)
+        yield from of_lines(file.read_bytes().splitlines(), skip_damaged=True)
 
 
 def _size(file: Path) -> int:

@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 from hypothesis.strategies import floats
 
 from recbench.store.influence import packed, unpacked
+from recbench.store.record_lines import as_lines, of_lines
 from recbench.store.run_folder import RunFolder
 
 FORMAT_2 = Path(__file__).parents[1] / "runs/format-2/safer-demo"
@@ -35,3 +36,14 @@ def test_format_2_is_read_as_this_release_would_have_stored_it():
     for records in (folder.read().records, folder.results().values()):
         assert [m.group_influence for r in records for m in r.measures] == expected
     assert 0 < len("".join(expected)) < 0.4 * len("".join(old))
+
+
+def test_a_repeated_influence_is_written_once_and_is_never_guessed():
+    first = RunFolder(FORMAT_2).read().records[0]
+    records = [first, first.model_copy(update={"seed": 1})]
+    lines = as_lines(records).encode().splitlines()
+    assert len(lines[1]) < len(lines[0]) / 2
+    assert list(of_lines(lines)) == records
+    with pytest.raises(ValueError, match="no earlier line"):
+        list(of_lines(lines[1:]))
+    assert not list(of_lines(lines[1:], skip_damaged=True))
