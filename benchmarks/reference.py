@@ -16,15 +16,19 @@ from pathlib import Path
 
 from claims import PAGES
 from filelock import FileLock
+from published.compact import with_mean_influence
 from published.studies import FIRST_FORMAT
 
 from recbench.errors import RecbenchError
 from recbench.store.manifest import MANIFEST, own_files
+from recbench.store.records import Run
 from recbench.store.run_folder import RunFolder
 from recbench.suites.file import Entry, read_suite
 
 ROOT = Path(__file__).parents[1]
 SUITE, RUNNING, PUBLISHED = "benchmarks/reference.toml", "results/running", "results/reference"
+LARGE_OUTPUTS = "report.html", "metrics.csv"
+"""`recbench report` makes them again from the records."""
 
 
 def lacks(entry: Entry, folder: Path) -> str:
@@ -42,13 +46,15 @@ def lacks(entry: Entry, folder: Path) -> str:
 
 
 def publish(run: Path, place: Path) -> None:
-    """Put a run in this place, without its rows and working files."""
+    """Put a run in this place, with compact records, and without its rows and working files."""
     new = run.with_name(f".{run.name}")
     shutil.rmtree(new, ignore_errors=True)
     new.mkdir()
     for name in {MANIFEST, *own_files(run)}:
-        if "/" not in name and not name.startswith("."):
+        if "/" not in name and not name.startswith(".") and name not in LARGE_OUTPUTS:
             shutil.copy(run / name, new)
+    info, records = RunFolder(run).read()
+    RunFolder(new).write(Run(info, with_mean_influence(records)))
     shutil.rmtree(place, ignore_errors=True)
     place.parent.mkdir(parents=True, exist_ok=True)
     new.rename(place)

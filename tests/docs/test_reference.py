@@ -1,9 +1,12 @@
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import reference
 
+from recbench.benchmarks.leaderboard.report import build_report
+from recbench.store.run_folder import RunFolder
 from recbench.suites.file import read_suite
 
 SUITE = """format_version = 1
@@ -52,6 +55,21 @@ def test_a_committed_study_is_not_run_again_until_the_suite_asks_for_more(
     (tmp_path / reference.SUITE).write_text(SUITE + "seeds = 2\n")
     reference.main(["safer-demo"])
     assert runs == [0, 0]
+
+
+def test_the_published_records_are_smaller_and_give_the_same_leaderboard(tmp_path):
+    run, place = tmp_path / "run", tmp_path / "published"
+    shutil.copytree(Path(__file__).parents[1] / "runs/format-2-excerpts/safer-ml-100k", run)
+    RunFolder(run).write(whole := RunFolder(run).read())
+    reference.publish(run, place)
+    sizes = [RunFolder(folder).records_file.stat().st_size for folder in (run, place)]
+    assert sizes[1] < sizes[0]
+    first, second = (build_report([own]) for own in (whole, RunFolder(place).read()))
+    assert first.verdict == second.verdict and first.sheets[0] == second.sheets[0]
+    for one, other in zip(first.sheets[1].rows, second.sheets[1].rows, strict=True):
+        assert tuple(one) == tuple(
+            pytest.approx(v, rel=1e-3) if type(v) is float else v for v in other
+        )
 
 
 def test_a_study_with_a_failed_cell_is_not_published(runs, tmp_path, monkeypatch):
