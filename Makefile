@@ -8,9 +8,9 @@ INSTALL := $(BIN)/pip install --no-compile --constraint constraints.txt
 demo: .venv/.installed
 	RECBENCH_OFFLINE=1 $(BIN)/recbench run benchmarks/demo.toml --out results/demo
 
-# Idle OpenMP threads must sleep, or each of the two processes spins on the other's cores.
+# Each of the two processes has one core. Where a test asks for more threads, idle ones must sleep.
 test: .venv/.installed
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

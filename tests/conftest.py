@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from recbench.cli import main
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
+gc.set_threshold(100_000)  # as the command sets it: each pass walks all of torch's objects
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -18,6 +20,13 @@ def isolated(tmp_path_factory):
         patch.setenv("RECBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("RECBENCH_OFFLINE", "1")
         yield
+
+
+@pytest.fixture(autouse=True)
+def unrendered_pictures(request, monkeypatch):
+    """Figures are built, but their files take a second each. A test marked `pictures` gets them."""
+    if not request.node.get_closest_marker("pictures"):
+        monkeypatch.setattr("recbench.report.style._rendered", lambda *_: (b"png", b"pdf"))
 
 
 @pytest.fixture

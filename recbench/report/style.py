@@ -117,8 +117,14 @@ def picture(
     remark: str = "",
 ) -> Picture:
     """The finished figure. `remark` ends the caption, and stands under the PNG's title too."""
+    png, pdf = _rendered(figure, wrapped(title, 80), wrapped(remark, 120))
+    sheet = Sheet(f"{name}.csv", dict(columns), points)
+    return Picture(name, f"{caption} {remark}".strip(), png, pdf, sheet)
+
+
+def _rendered(figure: Figure, title: str, subtitle: str) -> tuple[bytes, bytes]:
+    """As a PNG, and without its title as a PDF."""
     # The layout costs more than the drawing does, so both files share one.
-    title, subtitle = wrapped(title, 80), wrapped(remark, 120)
     title_height = 0.14 + 0.19 * len(title.splitlines())
     body = figure.get_figheight()
     height = body + title_height + 0.16 * len(subtitle.splitlines())
@@ -132,8 +138,7 @@ def picture(
 
     figure.text(0.5, 1 - 0.08 / height, title, ha="center", va="top", size=11, weight="bold")
     figure.text(0.5, 1 - title_height / height, subtitle, ha="center", va="top", size=8.5)
-    sheet = Sheet(f"{name}.csv", dict(columns), points)
-    return Picture(name, f"{caption} {remark}".strip(), _png(canvas), pdf.getvalue(), sheet)
+    return _png(canvas), pdf.getvalue()
 
 
 def _png(canvas: FigureCanvasAgg) -> bytes:

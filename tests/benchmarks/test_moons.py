@@ -1,10 +1,12 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from recbench.benchmarks import moons
 
 
+@pytest.mark.pictures
 def test_the_figure_shows_density_methods_unsure_far_from_the_points(cli, monkeypatch):
     surfaces = list(moons.surfaces())
     assert len(surfaces) == len(moons.SETS) * len(moons.METHODS)

@@ -22,6 +22,8 @@ from recbench.report.figures import Picture
 from recbench.report.model import Report
 from recbench.report.tables import Sheet
 
+pytestmark = pytest.mark.pictures
+
 BINS = {
     "predicted": [0.01, 0.1],
     "observed": [0.02, 0.1],

@@ -16,6 +16,8 @@ from recbench.report import output
 from recbench.report.formats import latex, terminal
 from recbench.store.run_folder import RunFolder
 
+pytestmark = pytest.mark.pictures
+
 AWKWARD = ("=1+1", "<b>", "a|b", "$x^$", "[red]x", "_a_ *b* `c`", r"\d &amp;", "日本")
 TEXT_FILES = {"leaderboard.md", "leaderboard.csv", "leaderboard.tex", "metrics.csv", "report.html"}
 

@@ -32,7 +32,10 @@ DOTS = [Bar("<b>", 30, "+30", "good", (10, 50)), Bar(LONG_NAME, -20, "-20", inte
 FIGURES = pytest.mark.parametrize("at", range(4), ids=["bars", "dots", "grid", "picture"])
 WIDTHS = pytest.mark.parametrize("width", [390, 1280])
 
-pytestmark = pytest.mark.skipif(not BROWSER or os.name != "posix", reason="needs Chromium")
+pytestmark = [
+    pytest.mark.skipif(not BROWSER or os.name != "posix", reason="needs Chromium"),
+    pytest.mark.pictures,
+]
 
 
 class Tab:
