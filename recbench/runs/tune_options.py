@@ -26,7 +26,7 @@ class TuneOptions(StudyOptions):
     """Recommenders to tune, such as safer2."""
     protocol: str | None = option(None, "users|time|last", LISTS)
     """What is held out for validation, as in safer."""
-    metric: str = option("recall@20", "NAME", LISTS)
+    metric: str = option("ndcg@all", "NAME", LISTS)
     """What to raise: recall@K, ndcg@K or ndcg@all."""
     alpha: float = option(0.3, "SHARE", LISTS)
     """The share of worst-served users that the metric averages."""

@@ -26,12 +26,13 @@ def test_the_printed_string_reproduces_the_best_value(cli, tmp_path):
     assert best["label"] in done.out and best["label"].startswith("ials:epochs=2")
     cli("safer", *flags, "--models", best["label"], "--split", "validation", "--out", "check")
     metrics = pd.read_csv(tmp_path / "check/metrics.csv").set_index("metric")
-    assert metrics.value["recall@20"] == pytest.approx(best["value"])
+    assert metrics.value["ndcg@all"] == pytest.approx(best["value"])
 
 
 def test_a_recommender_is_tuned_under_the_protocol_that_will_test_it(cli, tmp_path):
     flags = "--data", "demo", "--protocol", "time", "--alpha", 1
-    assert cli("tune", *flags, "--models", "markov", "--trials", 1, "--out", "tune").status == 0
+    search = "--models", "markov", "--metric", "recall@20", "--trials", 1
+    assert cli("tune", *flags, *search, "--out", "tune").status == 0
     ((trial,),) = trials(tmp_path / "tune")
     cli("safer", *flags, "--models", trial["label"], "--split", "validation", "--out", "check")
     metrics = pd.read_csv(tmp_path / "check/metrics.csv").set_index("metric")
