@@ -332,7 +332,7 @@ def _check_requests(
     if mixed < FEWEST_OF_A_CLASS:
         return False, [
             f"The column {columns.request} is not used for ranking within requests: {mixed} of its "
-            f"values have both a click and a non-click, and it takes {FEWEST_OF_A_CLASS}."
+            f"values have both a click and a non-click, and {FEWEST_OF_A_CLASS} are needed."
         ]
     found = (
         f"Requests are told apart by the column {columns.request}. If it is not theirs, give "

@@ -46,7 +46,7 @@ class Units:
     def too_few(self) -> str:
         if self.count >= FEWEST_UNITS:
             return ""
-        return f"it takes {FEWEST_UNITS} {self.noun}, and there are {self.count}"
+        return f"an interval needs at least {FEWEST_UNITS} {self.noun}, and there are {self.count}"
 
     def group_influence(self, row_influence: np.ndarray) -> np.ndarray:
         """From each row's influence: how far the value moves as the row's weight is doubled."""

@@ -41,7 +41,9 @@ class RankRisk(Method):
     def fit(self, networks: Networks, evidence: Evidence) -> State:
         valid = evidence.valid.sample(CALIBRATION_ROWS, evidence.seed)
         if valid.labels.min() == valid.labels.max():
-            raise RecbenchError("rank-risk needs clicks and non-clicks among the validation rows.")
+            raise RecbenchError(
+                "This method needs clicks and non-clicks among the validation rows."
+            )
         state = _tables(networks[0], evidence, self.prior or evidence.prior_precision, self.slopes)
         batches = (ids for ids, _ in valid.batches())
         signals = torch.cat([_signals(networks[0], state, ids, self.slopes) for ids in batches])

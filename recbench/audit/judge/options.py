@@ -64,7 +64,7 @@ class JudgeOptions(PredictionOptions):
     coverage: Coverages = option((), "PERCENT...", CLICKS)
     """Shares of rows to keep. By default 95 90 80."""
     click_rate: float | None = option(None, "RATE", CLICKS, gt=0, lt=1)
-    """The click rate of the training rows, which the control margin needs."""
+    """The training rows' click rate, for the control margin. By default that of these rows."""
     row: str | None = option(None, "COL", CLICKS)
     """A row's id, to pair the rows of systems that are in different orders."""
     fallback: str | None = option(None, "COL", CLICKS)

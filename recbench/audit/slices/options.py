@@ -17,7 +17,7 @@ class SliceOptions(ListOptions):
     name, function = "slices", "recbench.audit.slices.command:slices"
 
     source: Source = argument("FILE|RUN")
-    """Click predictions, ranked lists, or the folder of a safer or selective run."""
+    """Click predictions, ranked lists, or the folder of a run of safer, selective or judge."""
     over: tuple[str, ...] = option((), "COL...")
     """The columns to search. By default all."""
     drop: tuple[str, ...] = option((), "COL...")

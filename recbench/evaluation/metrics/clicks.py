@@ -138,4 +138,7 @@ def log_scale_interval(value: float, half_width: float) -> tuple[float, float] |
 def too_few_of_a_class(scored: Ranking, fewest: int) -> str:
     if scored.rarer_class >= fewest:
         return ""
-    return f"it takes {fewest:,} rows of each class, and one has {scored.rarer_class:,}"
+    return (
+        f"an interval needs at least {fewest:,} positive and {fewest:,} negative rows, and the "
+        f"rarer kind has only {scored.rarer_class:,}"
+    )

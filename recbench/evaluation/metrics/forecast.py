@@ -44,7 +44,9 @@ class OfTheRules(Metric[PerUser]):
 
     def too_few(self, scored: PerUser) -> str:
         users = len(scored.users)
-        return "" if users >= FEWEST_USERS else f"it takes {FEWEST_USERS} users, not {users}"
+        if users >= FEWEST_USERS:
+            return ""
+        return f"an interval needs at least {FEWEST_USERS} users, and there are {users}"
 
     def rule(self, scored: PerUser, name: str) -> np.ndarray:
         """Higher for the users whom it expects to be served better."""

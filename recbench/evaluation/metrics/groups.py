@@ -92,7 +92,7 @@ class GroupMean(Share[PerUser]):
     def too_few(self, scored: PerUser) -> str:
         if (size := int(self.members(scored).sum())) >= FEWEST_UNITS:
             return ""
-        return f"it takes {FEWEST_UNITS} users in the group, and there are {size}"
+        return f"an interval needs at least {FEWEST_UNITS} users in the group, and there are {size}"
 
 
 class GroupRecall(GroupMean):

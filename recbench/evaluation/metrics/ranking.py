@@ -215,7 +215,9 @@ class TailMean(Metric[PerUser]):
         size = tail_size(len(scored.users), self.setting["alpha"])
         if size >= FEWEST_IN_A_TAIL:
             return ""
-        return f"it takes {FEWEST_IN_A_TAIL} users in the tail, and there are {size}"
+        return (
+            f"an interval needs at least {FEWEST_IN_A_TAIL} users in the tail, and there are {size}"
+        )
 
     def interval(self, value: float, half_width: float) -> tuple[float, float]:
         return max(value - half_width, 0), min(value + half_width, 1)

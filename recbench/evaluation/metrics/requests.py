@@ -90,11 +90,14 @@ class RequestMetric(Share[ByRequest]):
         groups = scored.units.groups[~np.isnan(scored.aucs)]
         if len(groups) < FEWEST_OF_A_CLASS:
             return (
-                f"it takes {FEWEST_OF_A_CLASS} requests with both classes, and there are "
-                f"{len(groups)}"
+                f"an interval needs at least {FEWEST_OF_A_CLASS} requests with both a click and a "
+                f"non-click, and there are {len(groups)}"
             )
         if np.count_nonzero(np.bincount(groups)) < FEWEST_UNITS:
-            return f"it takes {FEWEST_UNITS} users who have a request with both classes"
+            return (
+                f"an interval needs at least {FEWEST_UNITS} users who have a request with both a "
+                "click and a non-click"
+            )
         return ""
 
 

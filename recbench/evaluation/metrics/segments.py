@@ -71,7 +71,7 @@ class SegmentSetAside(InSegment):
 
     def too_few(self, scored: Selection) -> str:
         is_enough = np.count_nonzero(self.rows(scored)) >= 2 * FEWEST_OF_A_CLASS
-        return "" if is_enough else f"it takes {2 * FEWEST_OF_A_CLASS} such rows"
+        return "" if is_enough else f"an interval needs at least {2 * FEWEST_OF_A_CLASS} such rows"
 
 
 class SegmentAuc(InSegment):
@@ -91,4 +91,5 @@ class SegmentAuc(InSegment):
     def too_few(self, scored: Selection) -> str:
         counts = np.bincount(scored.is_positive[self.rows(scored)], minlength=2)
         is_enough = counts.min() >= FEWEST_OF_A_CLASS
-        return "" if is_enough else f"it takes {FEWEST_OF_A_CLASS} such rows of each class"
+        needed = f"{FEWEST_OF_A_CLASS} clicks and {FEWEST_OF_A_CLASS} non-clicks"
+        return "" if is_enough else f"an interval needs at least {needed} among these rows"

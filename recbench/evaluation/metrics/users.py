@@ -61,7 +61,10 @@ class UserAuc(Share[ByUser]):
     def too_few(self, scored: ByUser) -> str:
         if (users := np.count_nonzero(self._sizes(scored))) >= FEWEST_OF_A_CLASS:
             return ""
-        return f"it takes {FEWEST_OF_A_CLASS} users with both classes, and there are {users}"
+        return (
+            f"an interval needs at least {FEWEST_OF_A_CLASS} users with both a click and a "
+            f"non-click, and there are {users}"
+        )
 
     def _sizes(self, scored: ByUser) -> np.ndarray:
         return np.where(np.isnan(scored.aucs), 0, scored.sizes)
@@ -90,4 +93,6 @@ class WorstLoss(Metric[ByUser]):
         size = tail_size(len(scored.losses), self.setting["alpha"])
         if size >= FEWEST_IN_A_TAIL:
             return too_few_of_a_class(scored.ranking, FEWEST_OF_A_CLASS)
-        return f"it takes {FEWEST_IN_A_TAIL} users in the tail, and there are {size}"
+        return (
+            f"an interval needs at least {FEWEST_IN_A_TAIL} users in the tail, and there are {size}"
+        )

@@ -43,7 +43,7 @@ class OfTheChosen(Metric[PerUser]):
         size = tail_size(len(self._rows(scored)[0]), self.setting["alpha"])
         if size >= self.fewest:
             return ""
-        return f"it takes {self.fewest} users in the tail, and there are {size}"
+        return f"an interval needs at least {self.fewest} users in the tail, and there are {size}"
 
     def interval(self, value: float, half_width: float) -> tuple[float, float]:
         return max(value - half_width, 0), value + half_width
