@@ -13,6 +13,7 @@ from recbench.options import Span
 from recbench.uncertainty.base import Method, Networks, Scores, State, probability_of
 
 LARGEST_LOG_EVIDENCE = 12.0  # beyond it, the divergence is lost in float32's rounding
+PULL_BACK = 0.01
 
 Risk = Literal["log", "digamma", "squared"]
 
@@ -51,7 +52,9 @@ class EvidentialLoss(Loss):
             risk = of(total) - of(right)
         # Of Beta(1, wrong) from the uniform distribution: only misleading evidence is penalised.
         divergence = wrong.log() + 1 / wrong - 1
-        return risk + self.kl * min(epoch / self.anneal, 1) * divergence
+        # Past the cap neither term has a slope, so a step that overshot it would end all learning.
+        overshoot = (outputs[:, 1].abs() - LARGEST_LOG_EVIDENCE).relu()
+        return risk + self.kl * min(epoch / self.anneal, 1) * divergence + PULL_BACK * overshoot
 
 
 class Evidential(Method):

@@ -93,6 +93,14 @@ def test_the_evidential_loss_is_the_risk_under_the_beta_and_an_annealed_divergen
     assert loss.per_row(1e4 * outputs.float(), labels, epoch=99).isfinite().all()
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_evidence_that_overshot_its_cap_is_pulled_back(side):
+    outputs = torch.tensor([[0.0, side * 100.0]] * 2, requires_grad=True)
+    loss = EvidentialLoss(risk="digamma", kl=0.001, anneal=10)
+    loss.per_row(outputs, torch.tensor([0.0, 1.0]), epoch=1).sum().backward()
+    assert (side * outputs.grad[:, 1] > 1e-3).all()
+
+
 def test_evidential_predicts_the_betas_mean_and_its_lack_of_evidence():
     predictor, ids = fitted("evidential"), ids_of(2)
     network = predictor.networks[0]
