@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from published.markup import table
 from published.questions import GROUPS, Claim
-from published.studies import Study, short_name
+from published.studies import KINDS, Study, short_name
 from published.verdicts import FAILS, HOLDS, UNDECIDED, WITHHELD, Verdict
 from recbench.benchmarks.layout import grouped
 
@@ -42,14 +42,12 @@ def every_verdict(studies: Sequence[Study]) -> str:
 
 def findings(studies: Sequence[Study]) -> str:
     claims = (claim for own in GROUPS.values() for claim in own if claim.in_readme)
-    ordered = sorted(claims, key=lambda claim: claim.subject != "pru")
-    lines = [f"- {text}" for claim in ordered if (text := _finding(claim, studies))]
-    rest = "The other studies are undecided."
-    if old := sum(study.is_old for study in studies):
-        rest += (
-            f" Release 0.2.0, which gave each method at most 4 trials, ran {old} of the "
-            f"{len(studies)} published studies."
-        )
+    ordered = sorted(claims, key=lambda claim: KINDS.index(claim.kinds.split()[0]))
+    current = [study for study in studies if not study.is_old]
+    lines = [f"- {text}" for claim in ordered if (text := _finding(claim, current))]
+    rest = "A study is one benchmark on one data set. Those neither won nor lost are undecided."
+    if old := len(studies) - len(current):
+        rest += f" The counts leave out {_studies(old)} of release 0.2.0."
     return "\n".join([*lines, "", rest])
 
 
@@ -68,11 +66,12 @@ def _tally(claim: Claim, found: dict[Study, Verdict]) -> str:
 
 
 def _finding(claim: Claim, studies: Sequence[Study]) -> str:
-    found = {s: v for s, v in claim.verdicts(studies).items() if v.word != WITHHELD}
-    clauses = []
-    for version, counts in _counts(claim, found).items():
-        subject = version if version == short_name(claim.subject) else f"release {version}"
-        among = f"{counts.total()} studies" if counts.total() > 1 else "1 study"
-        ahead, behind = (counts[word] or "none" for word in (HOLDS, FAILS))
-        clauses.append(f"{subject} is ahead in {ahead} of {among}, and behind in {behind}")
-    return f"Against {claim.in_readme}, {'; '.join(clauses)}." if clauses else ""
+    words = [word for word, _ in claim.verdicts(studies).values() if word != WITHHELD]
+    if not words:
+        return ""
+    wins, losses = words.count(HOLDS), words.count(FAILS) or "none"
+    return f"{claim.in_readme} in {wins} of {_studies(len(words))}, and loses in {losses}."
+
+
+def _studies(count: int) -> str:
+    return "1 study" if count == 1 else f"{count} studies"

@@ -31,7 +31,7 @@ class Claim(NamedTuple):
     subject: str
     test: Test
     in_readme: str = ""
-    """What the subject is ahead of or behind, if the README is to say which."""
+    """The start of its sentence in the README, which the count of studies ends."""
 
     def verdicts(self, studies: Sequence[Study]) -> dict[Study, Verdict]:
         found = {s: self.test(s, self.subject) for s in studies if s.kind in self.kinds.split()}
@@ -72,14 +72,14 @@ PRU = (
           lambda study, name: exceeds(study, name, AUC_90, 0)),
     Claim("PRU beats DDU in AUC-90", "selective", "pru", against(["ddu"], AUC_90)),
     Claim("PRU beats all four baselines in AUC-90", "selective", "pru", against(BASELINES, AUC_90),
-          "its paper's four baselines at choosing the predictions to set aside"),
+          "At choosing the predictions to set aside, PRU beats all four of its paper's baselines"),
     Claim("It beats them in PR-AUC too", "selective", "pru",
           against(BASELINES, PraucGain.at(coverage=90))),
     Claim("On Avazu, 3 mixture components beat 5", "selective", "pru", fewer_components_on_avazu),
     Claim("PRU scores faster than MC dropout and the ensemble (ms for 1,000 rows)", "selective",
           "pru", against(BASELINES[:2], Latency())),
     Claim("PRU beats all four at noticing unfamiliar rows (AUROC)", "ood", "pru",
-          in_detection(BASELINES), "those baselines at noticing unfamiliar rows"),
+          in_detection(BASELINES), "At noticing unfamiliar rows, PRU beats all four baselines"),
     Claim("It beats them with noise on the embeddings too", "ood", "pru",
           in_detection(BASELINES, "noisy")),
     Claim("PRU picks better labels than all four, for warm items", "active", "pru",
@@ -95,7 +95,7 @@ SAFER2 = (
     Claim("SAFER2 beats iALS in the worst-served users' Recall@20", "ranking", "safer2",
           against(["ials"], TAIL_RECALL)),
     Claim("It beats iALS in their nDCG@all", "ranking", "safer2", against(["ials"], TAIL_NDCG),
-          "iALS for the worst-served 30% of users"),
+          "For the worst-served 30% of users, SAFER2 beats iALS"),
     Claim("It beats ERM-MF and CVaR-MF in their nDCG@all", "ranking", "safer2",
           against(["erm-mf", "cvar-mf"], TAIL_NDCG)),
     Claim("Its mean Recall@20 is competitive, which we read as at most 2% under iALS's", "ranking",
@@ -105,13 +105,15 @@ SAFER2 = (
 )
 CONTROLS = (
     Claim("PRU beats `margin`, a rule on the score alone, in AUC-90", "selective", "pru",
-          against(["margin"], AUC_90), "a rule that sees only the score"),
+          against(["margin"], AUC_90),
+          "At the same task, PRU beats `margin`, a rule that sees only the score,"),
     Claim("PRU notices unfamiliar rows better than the score's entropy", "ood", "pru",
           in_detection(["entropy"])),
     Claim("PRU's AUROC is above 0.5 when both sides have new items", "ood", "pru",
           above_chance_when_matched),
     Claim("PRU picks better labels than chance, for cold items", "active", "pru",
-          against(["random"], COLD_AREA), "a random choice of the rows to label"),
+          against(["random"], COLD_AREA),
+          "At choosing the rows to label, PRU beats a random choice"),
     Claim("SAFER2 beats itself with CVaR switched off", "ranking", "safer2",
           against([WITHOUT_CVAR])),
     Claim("SAFER2 beats EASE", "ranking untuned", "safer2", against(["ease"])),
@@ -135,7 +137,7 @@ FURTHER = (
     Claim("SAFER2 beats Mult-VAE", "ranking untuned", "safer2", against(["mult-vae"])),
     Claim("SASRec beats `markov`", "sequential", "sasrec", against(["markov"])),
     Claim("`blend` beats every single model", "ranking sequential", "blend", against_all,
-          "every single recommender beside it"),
+          "For those users, our `blend` beats every single model"),
 )
 # fmt: on
 GROUPS = {

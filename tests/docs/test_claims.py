@@ -62,6 +62,7 @@ def test_an_old_and_a_new_study_are_told_apart_and_never_added_up():
     line = claim_pages.claims_table(questions.PRU[1:2], studies).splitlines()[-1]
     assert "| **holds** in 1<br>0.2.0's PRU without the penalty: **holds** in 1 |" in line
     assert "--only new" in line
+    assert "of 1 study, and loses" in claim_pages.findings(studies)
     old, new = result_pages.provenance(studies, []).splitlines()[2:]
     assert "slopes=row" in old and "without the penalty" in old and " ran " not in new
 
