@@ -44,6 +44,8 @@ def test_growing_noise_is_caught_and_a_fresh_draw_or_a_better_model_passes(cli, 
     worse = judge("worse", scores(0.3, 2))
     failed = cli("report", worse, "--baseline", before)
     assert failed.status == 1 and "is worse than before on AUC" in failed.out
+    page = Path("results/report/report.html").read_text()
+    assert page.index("is worse than before on AUC") < page.index("<section")
     passed = cli("report", fresh, "--baseline", before)
     assert passed.status == 0 and "A loss of up to 0.00" in passed.out
     assert cli("report", before, "--baseline", worse).status == 0

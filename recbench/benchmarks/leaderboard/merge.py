@@ -16,6 +16,7 @@ from recbench.benchmarks.leaderboard.report import build_report
 from recbench.benchmarks.stored import Stored, read_runs, resampled_alike, task_of
 from recbench.errors import RecbenchError
 from recbench.evaluation.metrics.base import metric_of
+from recbench.report import output
 from recbench.report.model import Report
 from recbench.store import destination
 from recbench.store.records import Record, Run
@@ -26,7 +27,7 @@ LABEL = "report", ""
 def merge_and_write(options: ReportOptions, gate: Report | None = None) -> Report:
     """The report of the runs in `options.folders`. It is written if `options.out` is given.
 
-    The gate's sheet and decisions go beside it, unless that is in a run's own folder.
+    The gate's decision heads its page and its files go beside it, except in a run's own folder.
     """
     stored, out = resampled_alike(read_runs(options.folders)), options.out
     for each in stored:
@@ -47,11 +48,11 @@ def merge_and_write(options: ReportOptions, gate: Report | None = None) -> Repor
             raise RecbenchError(f"{out} holds a run's own leaderboard. Choose another --out.")
         destination.check_folder(out, inputs)
         report = build_report(runs, options, sources, with_pictures=True)
+        files = report_files(report)
         if gate is not None:
-            report = replace(
-                report, sheets=[*report.sheets, *gate.sheets], documents=gate.documents
-            )
-        destination.save_results(out, LABEL, report_files(report), inputs, options.overwrite)
+            sheets = [*report.sheets, *gate.sheets]
+            files |= output.files(replace(gate, sections=[report], sheets=sheets))
+        destination.save_results(out, LABEL, files, inputs, options.overwrite)
         return report
 
 
