@@ -135,6 +135,7 @@ def test_an_id_is_the_same_in_a_part_that_pandas_wrote_with_a_gap(folder):
             "",
             "not the parts",
         ),
+        ({"u.jsonl": '{"id":1,"age":2}', "i.jsonl": '{"id":1,"cost":2}'}, "", "not the parts"),
         ({"a.csv.xz": b"\xfd7zXZ\0\0"}, "", "compressed in another way"),
         ({"000000_0": "1,x\n", "000001_0": "2,y\n"}, "", "--columns"),
         ({"train.csv": PART, "val.csv": PART}, "", "a split, train.csv and val.csv"),

@@ -82,11 +82,9 @@ class FolderTable(TypedTable):
         widest, most = max(zip(self.parts, names, strict=True), key=lambda pair: len(pair[1]))
         every, lacking = set().union(*names), []
         for part, own in zip(self.parts, names, strict=True):
-            # JSON leaves out the key of a missing value.
-            is_json = isinstance(part, JsonLinesTable)
             # Typed parts may gain and lose columns over time. Two tables share at most their key.
-            shared, fewest = len(set(part.columns).intersection(most)), 1 if is_json else 2
-            has_evolved = isinstance(part, TypedTable) and shared >= fewest
+            shared = set(part.columns).intersection(most)
+            has_evolved = isinstance(part, TypedTable) and len(shared) > 1
             if part.columns and not (set(own) <= set(most) or has_evolved):
                 raise RecbenchError(
                     f"The files of {self.path} are not the parts of one table: "
@@ -94,6 +92,8 @@ class FolderTable(TypedTable):
                     f"{self._name(part)} has {column_list(own)}. Name one file or, if the parts "
                     "have no header, name their columns with --columns."
                 )
+            # JSON leaves out the key of a missing value.
+            is_json = isinstance(part, JsonLinesTable)
             if len(own) < len(every) and not is_json and part.estimated_rows():
                 lacking.append((part, sorted(every - set(own))))
         if lacking:
