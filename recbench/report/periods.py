@@ -5,7 +5,7 @@ from typing import get_type_hints
 
 from recbench.evaluation.periods import ByPeriod, PeriodLine
 from recbench.report.figures import Picture
-from recbench.report.tables import Cell, Column, Row, Sheet, Table
+from recbench.report.tables import Better, Cell, Column, Row, Sheet, Table
 
 NAME, COLUMNS = "periods", get_type_hints(PeriodLine)
 PANELS = {
@@ -16,6 +16,7 @@ PANELS = {
 }
 FORMATS = {"click_rate": ".2%", "calibration": ".3f", "auc": ".4f", "auc_difference": "+z.4f"}
 IDEALS = {"calibration": 1, "auc_difference": 0}
+BETTER: dict[str, Better] = {"calibration": "near 1", "auc": "higher", "auc_difference": "higher"}
 MOST_SYSTEMS, MOST_TICKS, MOST_ROWS = 6, 6, 400
 
 
@@ -47,7 +48,7 @@ def table(found: ByPeriod) -> Table:
 
     fields = _fields(found)
     columns = [Column(found.unit.capitalize(), numeric=False), Column("System", numeric=False)]
-    columns += [Column("Rows"), *(Column(PANELS[field]) for field in fields)]
+    columns += [Column("Rows"), *(Column(PANELS[f], better=BETTER.get(f, "")) for f in fields)]
     rows = [
         Row([*line[:2], Cell(f"{line.rows:,}", line.rows), *(cell(line, f) for f in fields)])
         for line in found.lines[:MOST_ROWS]

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 Tone = Literal["bad", "good", "plain"]
+Better = Literal["higher", "lower", "near 1", ""]
 
 
 class Cell(NamedTuple):
@@ -25,7 +26,7 @@ class Column(NamedTuple):
     numeric: bool = True
     group: str = ""
     """A heading over this column and the neighbours that share it, such as a backbone."""
-    better: Literal["higher", "lower", "near 1", ""] = ""
+    better: Better = ""
     meaning: str = ""
 
 

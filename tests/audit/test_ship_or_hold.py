@@ -201,7 +201,8 @@ def test_periods_have_the_metrics_of_their_rows(cli):
         cli("judge", "log.csv", "--probability", "new", "--time", "day", "--period", "week").status
         == 0
     )
-    assert f"{new:.4f}" in Path("results/judge-log/report.html").read_text().partition("By week")[2]
+    by_week = Path("results/judge-log/report.html").read_text().partition("By week")[2]
+    assert f"{new:.4f}" in by_week and 'data-better="near 1"' in by_week
     assert "needs --time" in cli("compare", "log.csv", *FLAGS, "--period", "day").err
 
 
