@@ -49,7 +49,12 @@ from recbench.errors import RecbenchError
 from recbench.evaluation.metrics.base import BASIS_POINTS, measure_all
 from recbench.evaluation.metrics.clicks import Auc
 from recbench.evaluation.metrics.requests import ByRequest
-from recbench.evaluation.metrics.segments import SegmentAuc, SegmentSetAside, SegmentShare
+from recbench.evaluation.metrics.segments import (
+    InSegment,
+    SegmentAuc,
+    SegmentSetAside,
+    SegmentShare,
+)
 from recbench.evaluation.metrics.selective import AucGain, ClicksKept, PraucGain, WithFallback
 from recbench.evaluation.metrics.timings import Latency
 from recbench.evaluation.predictions import Predictions, Truth
@@ -196,7 +201,7 @@ class Selective(ClickBenchmark):
         papers = [*gains, PraucGain(primary.setting), Latency()]
         main = [*papers, Auc(), ClicksKept(primary.setting)]
         further = [m for m in present if m not in main and m.key[1] in ({}, primary.setting)]
-        further = [metric for metric in further if not isinstance(metric, WithFallback)]
+        further = [m for m in further if not isinstance(m, WithFallback | InSegment)]
         further.sort(key=lambda metric: (not metric.ranked, metric.timing, not metric.setting))
         for model, cells in grouped(records, lambda record: record.model).items():
             added = added_value_table(model, cells, primary.coverage)

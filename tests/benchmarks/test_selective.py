@@ -85,6 +85,7 @@ def test_seen_rare_and_unseen_items_are_shown_apart(run, log, tmp_path):
     page = (tmp_path / "out/leaderboard.md").read_text()
     titles = "AUC-95", "what the uncertainty adds", "seen, rare and unseen items"
     assert 0 < page.find(titles[0]) < page.find(titles[1]) < page.find(titles[2])
+    assert page.count("| Set aside: seen items") == 1
 
 
 @pytest.mark.parametrize("flags", [("--split", "validation"), ("--backbone", "lightgbm:rounds=5")])
