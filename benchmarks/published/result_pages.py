@@ -21,8 +21,8 @@ from recbench.evaluation.metrics.timings import Latency
 from recbench.report.output import frame
 from recbench.text import counted, listed
 
-HEADLINES = "selective-widedeep-ml-1m", "selective-ml-1m"
-"""The first of these that has been run is the README's. It has the fewer rows."""
+HEADLINE = "selective-widedeep-ml-1m"
+"""The README's study: its data needs no preparing, and its table fits the first screen."""
 NOT_RUN = "Not yet run."
 TABLE_1 = *(AucGain.at(coverage=c) for c in (95, 90, 80)), PraucGain.at(coverage=90), Latency()
 BACKBONES = "deepfm", "widedeep"
@@ -156,11 +156,10 @@ def provenance(studies: Sequence[Study], wanted: Sequence[str]) -> str:
 
 
 def headline(studies: Sequence[Study]) -> str:
-    study = next(study for name in HEADLINES for study in studies if study.name == name)
+    study = next(study for study in studies if study.name == HEADLINE)
     printed = frame(build_report([study.run])).attrs["text"]
-    origin = " from a run of release 0.2.0" * study.is_old
     command = f"recbench report results/reference/{study.name}"
-    return f"`{command}` prints this{origin}:\n\n```text\n{printed}```"
+    return f"`{command}` prints this:\n\n```text\n{printed}```"
 
 
 def _of(studies: Sequence[Study], kind: str) -> list[Study]:
