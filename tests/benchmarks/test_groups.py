@@ -220,4 +220,4 @@ def test_the_tune_command_takes_the_data_s_protocol_and_group(cli):
     lines = (" ".join(map(str, [user, *own])) for user, own in write_log().groupby("user").item)
     Path("mine/Beauty.txt").write_text("\n".join(lines))
     done = cli("tune", "--data", "mine", "--models", "item-knn", "--trials", 1, "--threads", 1)
-    assert "Validation Recall@20 for niche tastes on mine" in done.out
+    assert "Validation nDCG@all for niche tastes on mine" in done.out

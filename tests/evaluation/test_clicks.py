@@ -147,7 +147,7 @@ def test_few_clicks_get_no_interval_and_a_reason(clicks):
     probability = rng.random(2000)
     found = measured(np.arange(2000) < clicks, probability, margin(probability, 0.01), [90])
     assert all(m.low is None and not m.group_influence for m in found.values())
-    assert f"one has {clicks}" in found["delta_auc_bps", "coverage=90"].reason
+    assert f"has only {clicks}" in found["delta_auc_bps", "coverage=90"].reason
 
 
 @pytest.mark.parametrize("is_ood", [np.zeros(5, int), np.ones(5, int)])

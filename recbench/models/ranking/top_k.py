@@ -57,5 +57,5 @@ def top_k(
         if not keep_best(scores, indptr, indices, items, best):
             raise RecbenchError(f"{name} gave a score that is not finite. Check its options.")
         order = np.lexsort((items, -best))
-        items, best = (np.take_along_axis(kept, order, axis=1) for kept in (items, best))
-        yield TopK(rows, items, best, scores)
+        ranked, their_scores = (np.take_along_axis(kept, order, axis=1) for kept in (items, best))
+        yield TopK(rows, ranked, their_scores, scores)
