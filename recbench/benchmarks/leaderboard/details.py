@@ -1,7 +1,5 @@
 """A ranked table in full, with its intervals, and the chart of its primary column."""
 
-from typing import Literal
-
 from recbench.benchmarks.layout import joined
 from recbench.benchmarks.leaderboard import keys, tuning_notes
 from recbench.benchmarks.leaderboard.board import Leaderboard
@@ -11,7 +9,7 @@ from recbench.benchmarks.seed_means import SeedMean, band, covered
 from recbench.evaluation.metrics.base import HIGHER, LOWER, Metric
 from recbench.evaluation.metrics.clicks import Calibration
 from recbench.report.figures import Bar, Dots
-from recbench.report.tables import Cell, Column, Row, Table, Tone
+from recbench.report.tables import Better, Cell, Column, Row, Table, Tone
 
 MOST_DOTS = 20
 
@@ -41,7 +39,7 @@ def full_table(board: Leaderboard, table: RankedTable) -> Table:
 
 
 def column(metric: Metric, title: str, group: str = "") -> Column:
-    directions: dict[int, Literal["higher", "lower"]] = {HIGHER: "higher", LOWER: "lower"}
+    directions: dict[int, Better] = {HIGHER: "higher", LOWER: "lower"}
     if isinstance(metric, Calibration):
         return Column(title, True, group, "near 1", metric.meaning)
     return Column(title, True, group, directions.get(metric.better, ""), metric.meaning)
