@@ -45,7 +45,10 @@ def findings(studies: Sequence[Study]) -> str:
     ordered = sorted(claims, key=lambda claim: KINDS.index(claim.kinds.split()[0]))
     current = [study for study in studies if not study.is_old]
     lines = [f"- {text}" for claim in ordered if (text := _finding(claim, current))]
-    rest = "A study is one benchmark on one data set. Those neither won nor lost are undecided."
+    rest = (
+        "A study is one benchmark on one data set, with one click model or holdout where it has "
+        "those. Studies neither won nor lost are undecided."
+    )
     if old := len(studies) - len(current):
         rest += f" The counts leave out {_studies(old)} of release 0.2.0."
     return "\n".join([*lines, "", rest])
