@@ -32,9 +32,9 @@ def blocks(folder: Path = ROOT / "results/reference") -> dict[str, str]:
     return {
         "headline": result_pages.headline(studies),
         "findings": claim_pages.findings(studies),
-        "pru-claims": claim_pages.claims_table(questions.PRU, studies),
-        "safer2-claims": claim_pages.claims_table(questions.SAFER2, studies),
-        "controls": claim_pages.claims_table(questions.CONTROLS, studies),
+        "pru-claims": claim_pages.claims_table(questions.PRU, studies, "../results/"),
+        "safer2-claims": claim_pages.claims_table(questions.SAFER2, studies, "../results/"),
+        "controls": claim_pages.claims_table(questions.CONTROLS, studies, ""),
         "verdicts": claim_pages.every_verdict(studies),
         "selective": result_pages.selective(studies),
         "ood": result_pages.ood(studies),

@@ -13,7 +13,7 @@ VERBS = {HOLDS: "beats", UNDECIDED: "cannot be told from", FAILS: "loses to"}
 NOT_RUN = "not yet run"
 
 
-def claims_table(claims: Sequence[Claim], studies: Sequence[Study]) -> str:
+def claims_table(claims: Sequence[Claim], studies: Sequence[Study], to_results: str) -> str:
     """The interval is that of the first study that has one, in an order that no result moves."""
     rows: dict[str, dict[str, object]] = {}
     for claim in claims:
@@ -21,7 +21,7 @@ def claims_table(claims: Sequence[Claim], studies: Sequence[Study]) -> str:
         ordered = sorted(found, key=lambda study: found[study].word == WITHHELD)
         rows[claim.text] = {"verdict": _tally(found), "interval": "", "command": ""}
         for study in ordered[:1]:
-            shown = {"interval": f"{study.link('../results/')}: {found[study].evidence}"}
+            shown = {"interval": f"{study.link(to_results)}: {found[study].evidence}"}
             rows[claim.text] |= shown | {"command": f"`--only {study.name}`"}
     return table("claim", rows)
 

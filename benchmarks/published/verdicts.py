@@ -135,6 +135,8 @@ def _wins_all(tests: dict[str, PairedTest]) -> bool:
 
 
 def _is_first(study: Study, label: str, metric: Metric) -> bool:
+    if any(map(study.has_collapsed, study.rows)):  # at its best, that network might be first
+        return False
     others = _estimates(study, list(study.rows), metric) or {}
     own = others.pop(label, None)
     return own is not None and _wins_all(

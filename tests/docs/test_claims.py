@@ -41,12 +41,12 @@ def test_every_table_has_a_place():
     assert sorted(name for _, name, _ in claims.PLACE.findall(pages)) == sorted(claims.blocks())
 
 
-def collapsed(method):
+def collapsed(method, run=RUN):
     notes = {"notes": [COLLAPSED]}
     records = [
-        r.model_copy(update=notes) if (r.method, r.seed) == (method, 2) else r for r in RUN.records
+        r.model_copy(update=notes) if (r.method, r.seed) == (method, 2) else r for r in run.records
     ]
-    return Study("avazu", Run(RUN.info, records))
+    return Study("avazu", Run(run.info, records))
 
 
 def test_no_verdict_rests_on_one_seed():
@@ -73,7 +73,7 @@ def test_no_verdict_rests_on_a_collapsed_network(fallen, name, rivals, word):
 def test_a_claim_counts_its_verdicts_and_shows_a_study_that_has_one():
     studies = [collapsed("ddu"), Study("whole", RUN)]
     claim = [claim for claim in questions.PRU if claim.text.startswith("PRU beats DDU")]
-    line = claim_pages.claims_table(claim, studies).splitlines()[-1]
+    line = claim_pages.claims_table(claim, studies, "").splitlines()[-1]
     assert "| **holds** in 1, **no verdict** in 1 |" in line and "--only whole" in line
     findings = claim_pages.findings([collapsed("pru:m=3"), studies[1]])
     assert "PRU cannot be told from all four of its paper's baselines in the one study" in findings
@@ -109,6 +109,11 @@ def test_a_rivals_verified_first_place_is_a_defeat_as_on_the_leaderboard(monkeyp
     monkeypatch.setattr("published.verdicts._is_first", lambda *_: False)
     word, evidence = beats(*asked)
     assert word == UNDECIDED and evidence.endswith("not significant among 4 rivals")
+
+
+def test_a_first_place_over_a_collapsed_network_is_no_defeat():
+    study = collapsed("random", published("active-ml-1m").run)
+    assert beats(study, "pru", BASELINES, questions.COLD_AREA).word == UNDECIDED
 
 
 def test_no_verdict_rests_on_a_metric_that_is_zero_for_both():
