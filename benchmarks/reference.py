@@ -6,6 +6,9 @@ python benchmarks/reference.py NAME --commit    run one; other flags go to `recb
 A study runs in results/running, where it resumes if it is stopped, and replaces its namesake in
 results/reference only once it is whole. It is done if that folder holds all that reference.toml
 asks for. Neither rows/, the cache nor the code's digest has a say, so a fresh clone agrees.
+
+To go on with a long search on another machine, commit its tuning.json and manifest with `git add
+-f`, and run it there with the same --threads. Remove them once the study is published.
 """
 
 import argparse
