@@ -40,6 +40,7 @@ def blocks(folder: Path = ROOT / "results/reference") -> dict[str, str]:
         "ood": result_pages.ood(studies),
         "active": result_pages.active(studies),
         "ranking": result_pages.ranking(studies),
+        "untuned": result_pages.untuned(studies),
         "sequential": result_pages.sequential(studies),
         "ranks": result_pages.ranks(studies),
         "studies": result_pages.provenance(studies, suite_folders()),

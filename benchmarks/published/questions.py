@@ -148,7 +148,10 @@ CONTROLS = (
           nears_ceiling),
     Claim("SAFER2 beats itself with CVaR switched off, tuned from its own defaults or ERM-MF's",
           "ranking", "safer2", against([WITHOUT_CVAR, "erm-mf"])),
-    Claim("SAFER2 beats EASE", "ranking untuned", "safer2", against(["ease"])),
+    Claim("SAFER2 beats EASE in the worst-served users' nDCG@all", "ranking untuned", "safer2",
+          against(["ease"], TAIL_NDCG)),
+    Claim("It beats EASE in the Recall@20 of all users", "ranking untuned", "safer2",
+          against(["ease"], MEAN_RECALL)),
 )
 FURTHER = (
     Claim("`rank-risk` beats `margin` in AUC-90", "selective", "rank-risk",

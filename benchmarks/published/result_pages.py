@@ -90,10 +90,15 @@ def ranking(studies: Sequence[Study]) -> str:
     }
     for title, metric in titles.items() if own else ():
         parts += [f"### {title}", _by_method({s.title: Column(s, metric) for s in own})]
-    if untuned := _of(studies, "untuned"):
-        columns = {study.name: Column(study, TAIL_NDCG) for study in untuned}
-        parts += ["### nDCG@all of the worst-served 30%, untuned", _section(untuned, columns)]
     return "\n\n".join([_sources(own), *parts]) if own else NOT_RUN
+
+
+def untuned(studies: Sequence[Study]) -> str:
+    columns = {}
+    for place, study in enumerate(own := _of(studies, "untuned")):
+        columns[f"{study.title}<br>nDCG@all, worst 30%"] = Column(study, TAIL_NDCG)
+        columns["Recall@20, all" + " " * place] = Column(study, MEAN_RECALL)
+    return _section(own, columns)
 
 
 def sequential(studies: Sequence[Study]) -> str:

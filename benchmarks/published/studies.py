@@ -69,7 +69,7 @@ class Study:
             "selective": papers_name(self.backbone),
             "ood": joined(self.holdout, "" if self.options["tune"] else "untuned"),
             "extended": "extended",
-            "untuned": "untuned",
+            "untuned": f"untuned, with {papers_name(list(self.rows)[-1])}",
             "sequential": f"protocol {self.options.get('protocol')}",
         }
         return joined(self.data_title, detail.get(self.kind, ""))
