@@ -7,8 +7,10 @@ A study runs in results/running, where it resumes if it is stopped, and replaces
 results/reference only once it is whole. It is done if that folder holds all that reference.toml
 asks for. Neither rows/, the cache nor the code's digest has a say, so a fresh clone agrees.
 
-To go on with a long search on another machine, commit its tuning.json and manifest with `git add
--f`, and run it there with the same --threads. Remove them once the study is published.
+To go on with a long study on another machine, commit its manifest, tuning.json and
+.unfinished.jsonl with `git add -f`, and run it there with the same --threads. The last holds the
+finished cells. Set their rows_bytes and predictions_bytes to 0, since those files stay behind.
+Remove all three once the study is published.
 """
 
 import argparse
