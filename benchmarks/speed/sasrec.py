@@ -73,7 +73,7 @@ def main() -> None:
 
     rows = [(name, took, softmax / took, bce / took) for name, took in seconds.items()]
     headers = "", "seconds an epoch", "× RecTools' softmax", "× RecTools' BCE"
-    table = tabulate(rows, headers, "github", ("", ".2f", ".1f", ".1f"))
+    table = tabulate(rows, headers, "github", ("", ".2f", ".1f", ".2f"))
     show("sasrec", f"{table}\n\nRecTools' epoch is from {timed} timed batches.", arguments)
 
 
