@@ -94,21 +94,27 @@ def ranking(studies: Sequence[Study]) -> str:
 
 
 def untuned(studies: Sequence[Study]) -> str:
-    columns = {}
-    for place, study in enumerate(own := _of(studies, "untuned")):
-        columns[f"{study.title}<br>nDCG@all, worst 30%"] = Column(study, TAIL_NDCG)
-        columns["Recall@20, all" + " " * place] = Column(study, MEAN_RECALL)
-    return _section(own, columns)
+    parts = []
+    for own in grouped(_of(studies, "untuned"), lambda study: study.data).values():
+        columns = {}
+        for place, study in enumerate(own):
+            columns[f"{study.title}<br>nDCG@all, worst 30%"] = Column(study, TAIL_NDCG)
+            columns["Recall@20, all" + " " * place] = Column(study, MEAN_RECALL)
+        parts.append(_section(own, columns))
+    return "\n\n".join(parts) or NOT_RUN
 
 
 def sequential(studies: Sequence[Study]) -> str:
-    columns = {}
-    for place, study in enumerate(own := _of(studies, "sequential")):
-        k = 10 if 10 in study.options["k"] else 20
-        columns[f"{study.title}<br>{study.primary.title}"] = Column(study, study.primary)
-        for name, kind in ("Recall", Recall), ("nDCG", Ndcg):
-            columns[f"{name}@{k}" + " " * place] = Column(study, kind.at(k=k, alpha=1.0))
-    return _section(own, columns)
+    parts, every = [], _of(studies, "sequential")
+    for protocol, own in grouped(every, lambda study: study.options["protocol"]).items():
+        columns = {}
+        for place, study in enumerate(own):
+            k = 10 if 10 in study.options["k"] else 20
+            columns[f"{study.data_title}<br>{study.primary.title}"] = Column(study, study.primary)
+            for name, kind in ("Recall", Recall), ("nDCG", Ndcg):
+                columns[f"{name}@{k}" + " " * place] = Column(study, kind.at(k=k, alpha=1.0))
+        parts += [f"### Protocol `{protocol}`", _section(own, columns)]
+    return "\n\n".join(parts) or NOT_RUN
 
 
 def ranks(studies: Sequence[Study]) -> str:
