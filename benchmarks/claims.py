@@ -4,31 +4,23 @@ python benchmarks/claims.py
 """
 
 import re
-import tomllib
 from functools import cache
 from pathlib import Path
 
 from published import claim_pages, questions, result_pages
 from published.studies import read_studies
 
+from recbench.suites.file import read_suite
+
 ROOT = Path(__file__).parents[1]
 PAGES = "README.md", "docs/claims.md", "results/README.md", "results/verdicts.md"
 PLACE = re.compile(r"(<!-- ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def suite_folders() -> list[str]:
-    """Read without `read_suite`, which needs the data."""
-    suite = tomllib.loads((ROOT / "benchmarks/reference.toml").read_text("utf-8"))
-    return [
-        f"{study.get('name', study['benchmark'])}-{data}"
-        for study in suite["study"]
-        for data in (study["data"] if isinstance(study["data"], list) else [study["data"]])
-    ]
-
-
 @cache
 def blocks(folder: Path = ROOT / "results/reference") -> dict[str, str]:
     studies = read_studies(folder)
+    suite = read_suite(ROOT / "benchmarks/reference.toml", only=())
     return {
         "headline": result_pages.headline(studies),
         "findings": claim_pages.findings(studies),
@@ -43,7 +35,7 @@ def blocks(folder: Path = ROOT / "results/reference") -> dict[str, str]:
         "untuned": result_pages.untuned(studies),
         "sequential": result_pages.sequential(studies),
         "ranks": result_pages.ranks(studies),
-        "studies": result_pages.provenance(studies, suite_folders()),
+        "studies": result_pages.provenance(studies, suite.folders),
     }
 
 

@@ -96,7 +96,7 @@ def commit_study(name: str) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    entries = {entry.folder: entry for entry in read_suite(ROOT / SUITE).entries}
+    entries = {entry.folder: entry for entry in read_suite(ROOT / SUITE, only=()).entries}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
     )

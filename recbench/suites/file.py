@@ -3,8 +3,8 @@
 import re
 import tomllib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -68,13 +68,8 @@ class Suite:
     """By their folders' names. An input may be the name of another entry's folder."""
     threads: int | None
     plugins: list[Path]
-    only: frozenset[str] = frozenset()
-
-    def narrowed(self, names: Collection[str]) -> "Suite":
-        """With only the entries whose folders these are. Without a name, all of them."""
-        for name in (name for name in names if name not in self.folders):
-            raise unknown("entry", name, self.folders)
-        return replace(self, only=frozenset(names))
+    only: Collection[str] | None
+    """The folders of the entries that are to run. None stands for all."""
 
     @property
     def folders(self) -> list[str]:
@@ -86,7 +81,7 @@ class Suite:
         return [
             Study(e.benchmark, e.data, runtime, e.seeds, out / e.folder, command, overwrite)
             for e in self.entries
-            if self._runs(e.folder)
+            if self.runs(e.folder)
         ]
 
     def audits(self, out: Path, overwrite: bool = False) -> list[AuditOptions]:
@@ -98,15 +93,15 @@ class Suite:
                 update={"out": out / folder, "overwrite": overwrite}
             )
             for folder, audit in self.audit_entries.items()
-            if self._runs(folder)
+            if self.runs(folder)
         ]
 
-    def _runs(self, folder: str) -> bool:
-        return not self.only or folder in self.only
+    def runs(self, folder: str) -> bool:
+        return self.only is None or folder in self.only
 
 
-def read_suite(path: Path) -> Suite:
-    """Read and check a suite, and load its plug-ins."""
+def read_suite(path: Path, only: Collection[str] | None = None) -> Suite:
+    """Read and check a suite, and load its plug-ins. Only entries that run need their files."""
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
@@ -117,20 +112,24 @@ def read_suite(path: Path) -> Suite:
     header = _Header.checked(str(path), values)
     if not any(getattr(header, kind) for kind in ("study", *AUDITS)):
         raise RecbenchError(f"{path} has no [[study]]. Add one, with a benchmark and its data.")
-    suite = Suite([], {}, header.threads, [_file(path.parent, file) for file in header.plugins])
-    load_files(suite.plugins)
+    plugins = [_file(path.parent, file) for file in header.plugins]
+    load_files(plugins)
+    suite = Suite([], {}, header.threads, plugins, only)
     folders: list[str] = []
     for number, keys in enumerate(header.study, 1):
         with naming(f"{path}, study {number}"):
-            for entry in _entries({"tune": header.tune, "seeds": header.seeds} | keys, path.parent):
+            study = {"tune": header.tune, "seeds": header.seeds} | keys
+            for entry in _entries(study, path.parent, suite):
                 _reserve(entry.folder, folders)
                 suite.entries.append(entry)
     for command in AUDITS:
         for number, keys in enumerate(getattr(header, command), 1):
             with naming(f"{path}, {command} {number}"):
-                folder, audit = _audit(command, keys, path.parent, folders)
+                folder, audit = _audit(command, keys, path.parent, suite)
                 _reserve(folder, folders)
                 suite.audit_entries[folder] = audit
+    for name in (name for name in only or () if name not in folders):
+        raise unknown("entry", name, folders)
     return suite
 
 
@@ -158,44 +157,58 @@ def _check_version(path: Path, values: dict[str, Any]) -> None:
     migrations.refuse_newer(path, values, FORMAT_VERSION)
 
 
-def _entries(study: dict[str, Any], base: Path) -> Iterator[Entry]:
+def _entries(study: dict[str, Any], base: Path, suite: Suite) -> Iterator[Entry]:
     for key in ("benchmark", "data"):
         if not study.get(key):
             raise RecbenchError(f'It needs {key} = "...".')
     name = str(study["benchmark"])
     keys, benchmark = checked_by([_StudyKeys, benchmark_named(name)], name, _underscored(study))
+
+    def folder(spec: DataSpec) -> str:
+        return f"{keys.name or name}-" + re.sub(r"[^\w.-]+", "-", Path(str(spec.source)).name)
+
     for data in keys.data:
-        spec = _data(data if isinstance(data, dict) else {"source": data}, base)
-        data_name = re.sub(r"[^\w.-]+", "-", Path(str(spec.source)).name)
-        yield Entry(f"{keys.name or name}-{data_name}", benchmark, spec, keys.seeds)
+        spec = _data(data if isinstance(data, dict) else {"source": data})
+        with _finding_files(suite.runs(folder(spec))):
+            spec = _located(spec, base)
+        yield Entry(folder(spec), benchmark, spec, keys.seeds)
 
 
 def _audit(
-    command: str, keys: dict[str, Any], base: Path, runs: Collection[str]
+    command: str, keys: dict[str, Any], base: Path, suite: Suite
 ) -> tuple[str, AuditOptions]:
-    """Its folder's name, and its options. `runs` are the folders that the suite writes first."""
+    """Its folder's name, and its options. It may read the folders that `suite` has so far."""
     for key in keys.keys() & OutputOptions.model_fields.keys():
         raise RecbenchError(f"{key} is an option of recbench run, and not of one entry.")
     named, audit = checked_by([_Name, resolve_name(AUDITS[command])], command, _underscored(keys))
 
     def found(path: Path) -> Path:
-        is_name = str(path) in runs or str(path) in data_set_names()
+        is_name = str(path) in suite.folders or str(path) in data_set_names()
         return path if is_name else _existing(str(path), base).absolute()
 
-    audit = audit.with_paths(found)
-    if isinstance(data := getattr(audit, "data", None), str):  # that of a run, for slices
-        audit = audit.model_copy(update={"data": _source(data, base)})
+    with _finding_files(suite.runs(named.name or audit.folder_name)):
+        audit = audit.with_paths(found)
+        if isinstance(data := getattr(audit, "data", None), str):  # that of a run, for slices
+            audit = audit.model_copy(update={"data": _source(data, base)})
     return named.name or audit.folder_name, audit
+
+
+def _finding_files(are_needed: bool) -> AbstractContextManager[None]:
+    return nullcontext() if are_needed else suppress(RecbenchError)
 
 
 def _underscored(keys: dict[str, Any]) -> dict[str, Any]:
     return {key.replace("-", "_"): value for key, value in keys.items()}
 
 
-def _data(values: dict[str, Any], base: Path) -> DataSpec:
+def _data(values: dict[str, Any]) -> DataSpec:
     spec = DataSpec.checked("data", _underscored(values))
     if not spec.source:
         raise RecbenchError('Its data needs a source = "...": a data set, a file or a folder.')
+    return spec
+
+
+def _located(spec: DataSpec, base: Path) -> DataSpec:
     files = {key: _file(base, path) for key in ("valid", "test") if (path := getattr(spec, key))}
     return spec.model_copy(update={"source": _source(str(spec.source), base), **files})
 

@@ -22,7 +22,7 @@ from recbench.suites.options import SuiteOptions
 
 def run_suite(options: SuiteOptions, command: str) -> Report:
     """The merged report of its runs, with each check's verdict, and the worst status of all."""
-    suite = read_suite(options.suite).narrowed(options.only)
+    suite = read_suite(options.suite, options.only or None)
     audits = suite.audits(options.folder, options.overwrite)
     judges = [audit for audit in audits if isinstance(audit, JudgeOptions)]
     judged = [judge.out for judge in judges if judge.out]
@@ -66,7 +66,7 @@ def _name(audit: AuditOptions) -> str:
 
 def list_work(options: SuiteOptions) -> Iterator[str]:
     """The lines of `--dry-run`."""
-    suite = read_suite(options.suite).narrowed(options.only)
+    suite = read_suite(options.suite, options.only or None)
     cells, left, refused = 0, 0, []
     for study in _studies(suite, options, ""):
         try:

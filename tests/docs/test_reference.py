@@ -80,8 +80,15 @@ def test_a_study_with_a_failed_cell_is_not_published(runs, tmp_path, monkeypatch
 
 
 def test_each_published_study_is_as_the_suite_asks(tmp_path, monkeypatch):
-    (tmp_path / "frappe-rebuilt").mkdir()
     monkeypatch.setenv("RECBENCH_DATA", str(tmp_path))
-    entries = {e.folder: e for e in read_suite(reference.ROOT / reference.SUITE).entries}
+    entries = {e.folder: e for e in read_suite(reference.ROOT / reference.SUITE, only=()).entries}
     for file in (reference.ROOT / reference.PUBLISHED).glob("*/run.json"):
         assert reference.lacks(entries[file.parent.name], file.parent) == "", file
+
+
+def test_the_published_commands_need_no_other_studys_data(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("RECBENCH_DATA", str(tmp_path))
+    suite = read_suite(reference.ROOT / reference.SUITE, ["safer-ml-1m"])
+    assert list(filter(suite.runs, suite.folders)) == ["safer-ml-1m"]
+    reference.main([])
+    assert "done   selective-frappe-rebuilt" in capsys.readouterr().out

@@ -193,3 +193,20 @@ def test_only_runs_the_named_entry_and_leaves_the_suites_report(cli, monkeypatch
     assert [path.name for path in Path("out").iterdir()] == ["other-demo"]
     refused = cli("run", "suite.toml", "--only", "othr-demo")
     assert refused.status == 2 and "other-demo" in refused.err
+
+
+@pytest.mark.parametrize(
+    ("entry", "folder"),
+    [
+        ('[[study]]\nbenchmark = "safer"\ndata = "absent"', "safer-absent"),
+        ('[[study]]\nbenchmark = "safer"\ndata = "logs/absent.csv"', "safer-absent.csv"),
+        ('[[drift]]\nreference = "absent.csv"\nnew = "absent-too.csv"', "drift-absent-too"),
+    ],
+)
+def test_only_needs_the_files_of_the_named_entries_alone(cli, entry, folder):
+    Path("suite.toml").write_text(GOOD + entry)
+    listed = cli("run", "suite.toml", "--only", "safer-demo", "--dry-run")
+    assert listed.status == 0 and "absent" not in listed.out
+    for flags in (), ("--only", folder):
+        refused = cli("run", "suite.toml", "--dry-run", *flags)
+        assert refused.status == 2 and "absent" in refused.err and "entry" not in refused.err
