@@ -71,6 +71,8 @@ jobs:
           overwrite: true
           path: |
             results/README.md
+            results/verdicts.md
+            results/reference/*/leaderboard.md
             results/published
             results/report
             results/gate
