@@ -44,8 +44,9 @@ def findings(studies: Sequence[Study]) -> str:
     ordered = sorted(claims, key=lambda claim: KINDS.index(claim.kinds.split()[0]))
     lines = [f"- {text}" for claim in ordered if (text := _finding(claim, studies))]
     rest = (
-        "A study is one benchmark on one data set, with one click model or holdout where it has "
-        "those. Studies neither won nor lost are undecided. PRU has 3 mixture components here."
+        "A study is one experiment on one data set, and a data set may have several: one for each "
+        "click model, say, or one tuned and one not. Studies neither won nor lost are undecided, "
+        "and those in which every model scores 0 are not counted. PRU has m=3 here."
     )
     return "\n".join([*lines, "", rest])
 

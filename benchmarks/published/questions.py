@@ -64,6 +64,11 @@ def against_all(study: Study, name: str) -> Verdict | None:
     return beats(study, name, others, study.primary)
 
 
+def against_sasrec(protocol: str) -> Test:
+    test = against(["sasrec"])
+    return lambda study, name: test(study, name) if study.options["protocol"] == protocol else None
+
+
 def is_hurt_by_noise(study: Study, name: str) -> Verdict | None:
     clean, noisy = (Auroc.at(variant, holdout=study.holdout) for variant in ("", "noisy"))
     return is_higher(study, name, clean, noisy)
@@ -81,48 +86,56 @@ def fewer_components_on_avazu(study: Study, _: str) -> Verdict | None:
 PRU = (
     Claim("Setting aside PRU's least certain rows raises AUC", "selective", "pru",
           lambda study, name: exceeds(study, name, AUC_90, 0)),
-    Claim("For most of the four baselines, doing so lowers AUC", "selective", "pru",
+    Claim("For most of the four baselines, setting rows aside lowers AUC", "selective", "pru",
           lambda study, _: most_fall(study, BASELINES, AUC_90)),
     Claim("PRU beats DDU in AUC-90", "selective", "pru", against(["ddu"], AUC_90)),
     Claim("PRU beats all four baselines in AUC-90", "selective", "pru", against(BASELINES, AUC_90),
           "At choosing the predictions to set aside, PRU beats all four of its paper's baselines"),
-    Claim("PRU with 5 components beats them", "selective", "pru:m=5", against(BASELINES, AUC_90)),
-    Claim("PRU beats them in PR-AUC too", "selective", "pru",
+    Claim("PRU with 5 components beats all four in AUC-90", "selective", "pru:m=5",
+          against(BASELINES, AUC_90)),
+    Claim("PRU beats all four in PRAUC-90", "selective", "pru",
           against(BASELINES, PraucGain.at(coverage=90))),
     Claim("On Avazu, 3 mixture components beat 5", "selective", "pru", fewer_components_on_avazu),
-    Claim("PRU scores faster than MC dropout and the ensemble (ms for 1,000 rows)", "selective",
-          "pru", against(BASELINES[:2], Latency())),
-    Claim("It costs about one plain pass, which we read as at most 1.5 times its time", "selective",
-          "pru", lambda study, name: keeps_up(study, name, "margin", Latency(), 0.5)),
+    Claim("PRU scores faster than MC dropout and the ensemble (ms saved on 1,000 rows)",
+          "selective", "pru", against(BASELINES[:2], Latency())),
+    Claim("PRU costs about one plain pass, which we read as at most 1.5 passes "
+          "(ms saved on 1,000 rows)", "selective", "pru",
+          lambda study, name: keeps_up(study, name, "margin", Latency(), 0.5)),
     Claim("PRU beats all four at noticing unfamiliar rows (AUROC)", "ood", "pru",
           in_detection(BASELINES), "At noticing unfamiliar rows, PRU beats all four baselines"),
-    Claim("PRU with 5 components beats them at that", "ood", "pru:m=5", in_detection(BASELINES)),
-    Claim("PRU beats them with noise on the embeddings too", "ood", "pru",
+    Claim("PRU with 5 components beats all four in AUROC", "ood", "pru:m=5",
+          in_detection(BASELINES)),
+    Claim("PRU beats all four in AUROC with noise on the embeddings", "ood", "pru",
           in_detection(BASELINES, "noisy")),
-    Claim("That noise lowers MC dropout's AUROC", "ood", "mc-dropout", is_hurt_by_noise),
-    Claim("It lowers the ensemble's", "ood", "ensemble", is_hurt_by_noise),
+    Claim("Noise lowers MC dropout's AUROC (clean minus noisy)", "ood", "mc-dropout",
+          is_hurt_by_noise),
+    Claim("Noise lowers the ensemble's AUROC (clean minus noisy)", "ood", "ensemble",
+          is_hurt_by_noise),
     Claim("PRU picks better labels than all four, for warm items", "active", "pru",
           against(BASELINES, CommonArea.at("warm"))),
     Claim("PRU picks better labels than all four, for cold items", "active", "pru",
           against(BASELINES, COLD_AREA),
           "At choosing the rows to label for rare items, PRU beats the best of those baselines"),
-    Claim("Its labels gain more AUC on cold items than on warm ones", "active", "pru",
+    Claim("PRU's labels gain more AUC on cold items than on warm ones", "active", "pru",
           gains_more_on_cold_items),
-    Claim("With 5 components, 96,000 of its labels reach 95% of the whole pool's AUC", "extended",
-          "pru:m=5", nears_ceiling),
+    Claim("With 5 components and 96,000 labels, PRU has 95% of the whole pool's AUC on warm items",
+          "extended", "pru:m=5", nears_ceiling),
 )
 SAFER2 = (
     Claim("SAFER2 beats iALS in the worst-served users' Recall@20", "ranking", "safer2",
           against(["ials"], TAIL_RECALL),
-          "In the Recall@20 of the worst-served 30% of users, SAFER2 beats iALS"),
-    Claim("It beats iALS in their nDCG@all", "ranking", "safer2", against(["ials"], TAIL_NDCG),
-          "In their nDCG over the whole ranking, SAFER2 beats iALS"),
-    Claim("It beats ERM-MF and CVaR-MF in their nDCG@all", "ranking", "safer2",
-          against(["erm-mf", "cvar-mf"], TAIL_NDCG)),
-    Claim("Its mean Recall@20 is competitive, which we read as at most 2% under iALS's", "ranking",
-          "safer2", lambda study, name: keeps_up(study, name, "ials", MEAN_RECALL, 0.02)),
-    Claim("So is its speed, which we read as at most 1.5 times iALS's seconds a fit", "ranking",
-          "safer2", lambda study, name: keeps_up(study, name, "ials", FIT_SECONDS, 0.5)),
+          "In the Recall@20 of the worst-served 30% of users, SAFER2 beats iALS, the usual "
+          "matrix factorisation,"),
+    Claim("SAFER2 beats iALS in the worst-served users' nDCG@all", "ranking", "safer2",
+          against(["ials"], TAIL_NDCG), "In their nDCG over the whole ranking, SAFER2 beats iALS"),
+    Claim("SAFER2 beats ERM-MF and CVaR-MF in the worst-served users' nDCG@all", "ranking",
+          "safer2", against(["erm-mf", "cvar-mf"], TAIL_NDCG)),
+    Claim("SAFER2's mean Recall@20 is competitive, which we read as at most 2% under iALS's",
+          "ranking", "safer2",
+          lambda study, name: keeps_up(study, name, "ials", MEAN_RECALL, 0.02)),
+    Claim("SAFER2 fits about as fast as iALS, which we read as at most 1.5 times as long "
+          "(seconds saved)", "ranking", "safer2",
+          lambda study, name: keeps_up(study, name, "ials", FIT_SECONDS, 0.5)),
 )
 CONTROLS = (
     Claim("PRU beats `margin`, a rule on the score alone, in AUC-90", "selective", "pru",
@@ -144,13 +157,13 @@ CONTROLS = (
           against(["random"], COLD_AREA), "At the same task, PRU beats a random choice"),
     Claim("Random labels also gain more on cold items", "active", "random",
           gains_more_on_cold_items),
-    Claim("96,000 random labels also reach 95% of the pool's AUC", "extended", "random",
-          nears_ceiling),
+    Claim("96,000 random labels also give 95% of the pool's AUC on warm items", "extended",
+          "random", nears_ceiling),
     Claim("SAFER2 beats itself with CVaR switched off, tuned from its own defaults or ERM-MF's",
           "ranking", "safer2", against([WITHOUT_CVAR, "erm-mf"])),
     Claim("SAFER2 beats EASE in the worst-served users' nDCG@all", "ranking untuned", "safer2",
           against(["ease"], TAIL_NDCG)),
-    Claim("It beats EASE in the Recall@20 of all users", "ranking untuned", "safer2",
+    Claim("SAFER2 beats EASE in the Recall@20 of all users", "ranking untuned", "safer2",
           against(["ease"], MEAN_RECALL)),
 )
 FURTHER = (
@@ -173,9 +186,11 @@ FURTHER = (
           "In that nDCG, our `blend` beats every single model run beside it"),
     Claim("`blend` beats every single model where none is tuned", "untuned", "blend",
           against_all),
-    Claim("`blend` beats SASRec at foreseeing what comes next", "sequential", "blend",
-          against(["sasrec"]),
-          "At foreseeing a user's next items, `blend` beats SASRec"),
+    Claim("`blend` beats SASRec at naming the very next item", "sequential", "blend",
+          against_sasrec("last"),
+          "At naming a user's very next item, `blend` beats the transformer SASRec"),
+    Claim("`blend` beats SASRec at naming all the items after one moment", "sequential", "blend",
+          against_sasrec("time")),
 )
 # fmt: on
 GROUPS = {

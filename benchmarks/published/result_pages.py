@@ -11,6 +11,7 @@ from recbench.benchmarks.layout import grouped
 from recbench.benchmarks.leaderboard import summary
 from recbench.benchmarks.leaderboard.board import leaderboards
 from recbench.benchmarks.leaderboard.report import PAPERS_OWN, build_report
+from recbench.benchmarks.leaderboard.tuning_notes import failed_trials
 from recbench.benchmarks.names import papers_name
 from recbench.evaluation.metrics.base import Metric
 from recbench.evaluation.metrics.learning import CommonArea, CommonGain, Gain
@@ -149,6 +150,7 @@ def provenance(studies: Sequence[Study], wanted: Sequence[str]) -> str:
             remarks.append("With one seed, its leaderboard's marks are no verdict.")
         if "blend" in study.rows:
             remarks.append("Blend had no trials, and chose its own weights.")
+        remarks += failed_trials(study.records)
         if fallen:
             remarks.append(f"A network collapsed in some or all seeds of {listed(fallen)}.")
         rows[study.link("", study.name)] = {

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from published.studies import Study
 from recbench.benchmarks.names import papers_name
+from recbench.benchmarks.seed_means import SeedMean
 from recbench.evaluation.comparison import Comparison, Gain, PairedTest
 from recbench.evaluation.corrections import uncorrected
 from recbench.evaluation.intervals import Estimate
 from recbench.evaluation.metrics.base import Metric
-from recbench.evaluation.metrics.learning import LabelsToCeiling
+from recbench.evaluation.metrics.clicks import Auc
+from recbench.evaluation.metrics.learning import FinalAuc
 
 HOLDS, UNDECIDED, FAILS, WITHHELD = "holds", "undecided", "does not hold", "no verdict"
 
@@ -67,10 +69,7 @@ def keeps_up(study: Study, name: str, rival: str, metric: Metric, share: float) 
     for unfit in filter(None, (_unfit(study, label) for label in found)):
         return unfit
     own, other = found.values()
-    if (lead := PairedTest(own, other, metric.better).gain) is None:
-        return TOO_FEW
-    limit = f", where -{metric.unsigned(share * other.mean)} would do"
-    return Verdict(_beside(-share * other.mean, lead.low, lead.high), _lead(lead, metric) + limit)
+    return _within(share, own, other, metric)
 
 
 def exceeds(study: Study, name: str, metric: Metric, level: float) -> Verdict | None:
@@ -108,17 +107,22 @@ def is_higher(study: Study, name: str, first: Metric, second: Metric) -> Verdict
     return Verdict(_beside(0, lead.low, lead.high), _lead(lead, first))
 
 
-def nears_ceiling(study: Study, name: str) -> Verdict | None:
-    """Whether the study's labels reach 95% of the ceiling's AUC on warm items, in every seed."""
-    if (label := study.label(name)) is None:
+def nears_ceiling(study: Study, name: str, share: float = 0.05) -> Verdict | None:
+    """Whether its last AUC on warm items is behind the ceiling's by less than this share."""
+    if (found := _estimates(study, [name], last := FinalAuc.at("warm"))) is None:
         return None
-    if unfit := _unfit(study, label):
-        return unfit
-    seeds = study.mean(label, LabelsToCeiling.at("warm")).measures.values()
-    needed = [measure.value for measure in seeds if measure.value is not None]
-    if len(needed) < len(seeds):
-        return Verdict(UNDECIDED if needed else FAILS, f"in {len(needed)} of {len(seeds)} seeds")
-    return Verdict(HOLDS, f"with {min(needed):,.0f} to {max(needed):,.0f} labels, over the seeds")
+    ((label, own),) = found.items()
+    records = [record for record in study.run.records if record.task == "ceiling"]
+    if (ceiling := SeedMean.of(Auc.at("warm"), records).estimate) is None:
+        return None
+    return _unfit(study, label) or _within(share, own, ceiling, last)
+
+
+def _within(share: float, own: Estimate, other: Estimate, metric: Metric) -> Verdict:
+    if (lead := PairedTest(own, other, metric.better).gain) is None:
+        return TOO_FEW
+    limit = f", and the limit is -{metric.unsigned(share * other.mean)}"
+    return Verdict(_beside(-share * other.mean, lead.low, lead.high), _lead(lead, metric) + limit)
 
 
 def _estimates(study: Study, names: Sequence[str], metric: Metric) -> dict[str, Estimate] | None:

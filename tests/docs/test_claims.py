@@ -17,8 +17,7 @@ from published.verdicts import (
     nears_ceiling,
 )
 
-from recbench.evaluation.metrics.learning import LabelsToCeiling
-from recbench.store.records import COLLAPSED, Measure, Run
+from recbench.store.records import COLLAPSED, Run
 from recbench.store.run_folder import RunFolder
 
 RUNS = Path(__file__).parents[1] / "runs"
@@ -79,16 +78,9 @@ def test_a_claim_counts_its_verdicts_and_shows_a_study_that_has_one():
     assert "PRU cannot be told from all four of its paper's baselines in the one study" in findings
 
 
-@pytest.mark.parametrize(
-    ("needed", "word"), [([8.0, 4.0], HOLDS), ([8.0, None], UNDECIDED), ([None, None], FAILS)]
-)
-def test_the_ceiling_is_neared_only_if_every_seed_nears_it(needed, word):
-    key = LabelsToCeiling.at("warm").key
-    records = [
-        record.model_copy(update={"measures": [Measure(*key, labels)]})
-        for record, labels in zip(Study("avazu", RUN).rows["ddu"], needed, strict=False)
-    ]
-    assert nears_ceiling(Study("avazu", Run(RUN.info, records)), "ddu").word == word
+@pytest.mark.parametrize(("share", "word"), [(0.06, HOLDS), (0.045, UNDECIDED), (0.03, FAILS)])
+def test_the_ceiling_is_neared_only_if_the_whole_interval_is_within_the_limit(share, word):
+    assert nears_ceiling(published("active-extended-ml-1m"), "pru", share).word == word
 
 
 def test_each_figure_of_the_paper_stands_beside_its_own_method_and_column():

@@ -37,10 +37,14 @@ def cautions(records: Sequence[Record]) -> list[str]:
         notes.append(
             f"At the edge of its range, so a better choice may lie beyond: {'; '.join(named)}."
         )
-    failed = {name: sum(choice.failed for choice in its) for name, its in choices.items()}
-    if named := [f"{count} of {name}" for name, count in failed.items() if count]:
-        notes.append(f"Trials that failed: {', '.join(named)}. tuning.json has the reasons.")
-    return notes
+    return notes + failed_trials(records)
+
+
+def failed_trials(records: Sequence[Record]) -> list[str]:
+    """One note, or none."""
+    failed = {name: sum(c.failed for c in its) for name, its in _by_component(records).items()}
+    named = ", ".join(f"{count} of {name}" for name, count in failed.items() if count)
+    return [f"Trials that failed: {named}. tuning.json has the reasons."] if named else []
 
 
 def _names(records: Sequence[Record]) -> list[str]:
