@@ -20,6 +20,6 @@ def test_the_readme_quotes_the_ratios_of_the_speed_page():
     throughput = ratio("training", "recbench at FuxiCTR's rate, fp32")
     to_equal_auc = ratio("accuracy", "recbench, FuxiCTR's settings")
     als = sorted(float(cell) for row in rows("als") for cell in row[-2:])
-    assert f"trains {throughput} times as many rows" in readme
+    assert f"trains {throughput} times as many simulated rows" in readme
     assert f"the same AUC {to_equal_auc} times as fast" in readme
     assert f"train {als[0]} to {als[-1]} times as fast" in readme
