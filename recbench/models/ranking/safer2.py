@@ -1,6 +1,7 @@
 """SAFER2 (Togashi, Oka, Ohsaka and Morimura 2024): least squares, reweighted towards the users
 with the highest losses."""
 
+import math
 from collections.abc import Iterator
 from typing import ClassVar, Literal, Self
 
@@ -18,6 +19,9 @@ from recbench.models.ranking.user_loss import UserLoss, UserLossModel
 from recbench.options import Span
 
 DIAGNOSTICS = ("xi", "objective", "mean_weight")
+# A rise in the objective by this share, in one epoch, means that the weights have overshot.
+OVERSHOOT = 1e-3
+SMALLEST_STEP = 1 / 16
 
 
 class Safer2(UserLossModel, AlternatingModel):
@@ -46,6 +50,11 @@ class Safer2(UserLossModel, AlternatingModel):
         return self.with_defaults(**values)
 
     def train(self, matrix: csr_array, seed: int, solver: Solver) -> Iterator[Snapshot]:
+        """The paper's algorithm, until the weights overshoot. They then move only part of the way.
+
+        At a full step, the users with high weights can be fitted so well that they have low weights
+        in the next epoch, and so on for ever. A shorter step has the same solution, and reaches it.
+        """
         factors = self.factors(matrix, seed, solver)
         loss = UserLoss(self, factors)
         cvar = SmoothedCvar(self.alpha, chosen(self.bandwidth), self.kernel)
@@ -57,19 +66,22 @@ class Safer2(UserLossModel, AlternatingModel):
             return cvar.minimised_on_samples(losses, xi, self.newton_steps, share, generator)
 
         def snapshot() -> State:
-            objective = point.value + loss.penalty() / (self.alpha * matrix.shape[0])
             values = point.xi, objective, float(point.weights.mean())
             named = zip(DIAGNOSTICS, values, strict=True)
             return factors.state() | {name: np.array([value]) for name, value in named}
 
         losses = loss.values()
         point = xi_step(losses, float(losses.mean()))
+        z, step, objective = point.weights.float(), 1.0, math.inf
         while True:
             for sweep in range(self.sweeps):
-                z = (cvar.at(losses, point.xi) if sweep else point).weights.float()
+                z = z.lerp((cvar.at(losses, point.xi) if sweep else point).weights.float(), step)
                 factors.sweep(*loss.problems(z), z, losses=True)
                 losses = loss.values()
-            point = xi_step(losses, point.xi)
+            point, earlier = xi_step(losses, point.xi), objective
+            objective = point.value + loss.penalty() / (self.alpha * matrix.shape[0])
+            if objective > earlier * (1 + OVERSHOOT):
+                step = max(step / 2, SMALLEST_STEP)
             yield snapshot
 
     def diagnostics(self, state: State) -> dict[str, float]:

@@ -54,6 +54,17 @@ def losses(u, v):
     return (X * (scores - 1) ** 2).sum(axis=1) / (2 * C) + BETA / 2 * (scores**2).sum(axis=1)
 
 
+def quantile(u, v, h):
+    return brentq(lambda xi: norm.cdf((losses(u, v) - xi) / h).mean() - ALPHA, -5, 5)
+
+
+def objective(u, v, h):
+    xi = quantile(u, v, h)
+    t = (losses(u, v) - xi) / h
+    penalty = (USER_RIDGE @ (u**2).sum(axis=1) + ITEM_RIDGE @ (v**2).sum(axis=1)) / 2
+    return xi + (h * (t * norm.cdf(t) + norm.pdf(t)).sum() + penalty) / (ALPHA * N)
+
+
 def fold_in(v):
     return (
         newton(np.zeros((N, DIM)), v, X / C[:, None], v.T @ v, np.full(N, BETA), USER_RIDGE) @ v.T
@@ -86,20 +97,40 @@ WHOLE, IN_THREES = [slice(None)], [slice(0, 3), slice(3, 5)]
     ],
 )
 def test_safer2(name, blocks, sweeps, solver):
-    def quantile():
-        return brentq(lambda xi: norm.cdf((losses(u, v) - xi) / H).mean() - ALPHA, -5, 5)
-
     u, v = start()
     for _ in range(EPOCHS):
-        xi = quantile()
+        xi = quantile(u, v, H)
         for _ in range(sweeps):
             weighted_sweep(u, v, norm.cdf((losses(u, v) - xi) / H), blocks)
     found = assert_scores(f"{name}:{solver}:bandwidth={H}:sweeps={sweeps}", fold_in(v))
-    t = (losses(u, v) - quantile()) / H
-    penalty = (USER_RIDGE @ (u**2).sum(axis=1) + ITEM_RIDGE @ (v**2).sum(axis=1)) / 2
-    objective = quantile() + (H * (t * norm.cdf(t) + norm.pdf(t)).sum() + penalty) / (ALPHA * N)
-    expected = {"xi": quantile(), "objective": objective, "mean_weight": ALPHA}
+    expected = {"xi": quantile(u, v, H), "objective": objective(u, v, H), "mean_weight": ALPHA}
     assert found == pytest.approx(expected, abs=1e-5)
+
+
+@every_solver
+def test_safer2_halves_the_step_of_its_weights_when_the_objective_rises(solver):
+    (u, v), z, step, earlier, h = start(), 0, 1, np.inf, 0.02
+    for _ in range(EPOCHS):
+        z += step * (norm.cdf((losses(u, v) - quantile(u, v, h)) / h) - z)
+        weighted_sweep(u, v, z, WHOLE)
+        last_step = step
+        step /= 2 if objective(u, v, h) > 1.001 * earlier else 1
+        earlier = objective(u, v, h)
+    assert last_step < 1
+    assert_scores(f"safer2:{solver}:bandwidth={h}:newton_steps=20", fold_in(v))
+
+
+@pytest.mark.parametrize(
+    "text", ["safer2", "safer2:alpha=0.1", "safer2:bandwidth=0.03", "safer2pp:block=16"]
+)
+def test_safer2_converges_on_a_small_sparse_log(text):
+    """Here the paper's full steps end at an objective far above that of their second epoch."""
+    matrix = csr_array(np.random.default_rng(0).random((300, 1500)) < 0.006, dtype=np.float32)
+    model = registry.create("recommender", text).resolved(matrix)
+    values = [
+        snapshot()["objective"].item() for snapshot in model.fit_by_epoch(matrix, 0, Runtime())
+    ]
+    assert values[-2:] == pytest.approx([min(values)] * 2, rel=2e-3)
 
 
 @every_solver
