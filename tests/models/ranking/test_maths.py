@@ -121,7 +121,15 @@ def test_safer2_halves_the_step_of_its_weights_when_the_objective_rises(solver):
 
 
 @pytest.mark.parametrize(
-    "text", ["safer2", "safer2:alpha=0.1", "safer2:bandwidth=0.03", "safer2pp:block=16"]
+    "text",
+    [
+        "safer2",
+        "safer2:alpha=0.1",
+        "safer2:bandwidth=0.03",
+        "safer2:sweeps=2",
+        "safer2:subsample=0.1",
+        "safer2pp:block=16",
+    ],
 )
 def test_safer2_converges_on_a_small_sparse_log(text):
     """Here the paper's full steps end at an objective far above that of their second epoch."""
