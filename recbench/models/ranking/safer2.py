@@ -53,7 +53,7 @@ class Safer2(UserLossModel, AlternatingModel):
         """The paper's algorithm, until the weights overshoot. They then move only part of the way.
 
         At a full step, the users with high weights can be fitted so well that they have low weights
-        in the next epoch, and so on for ever. A shorter step has the same solution, and reaches it.
+        in the next epoch, and so on for ever. A shorter step damps that, and has the same solution.
         """
         factors = self.factors(matrix, seed, solver)
         loss = UserLoss(self, factors)

@@ -113,9 +113,10 @@ def test_safer2_halves_the_step_of_its_weights_when_the_objective_rises(solver):
     for _ in range(EPOCHS):
         z += step * (norm.cdf((losses(u, v) - quantile(u, v, h)) / h) - z)
         weighted_sweep(u, v, z, WHOLE)
-        last_step = step
-        step /= 2 if objective(u, v, h) > 1.001 * earlier else 1
-        earlier = objective(u, v, h)
+        last_step, now = step, objective(u, v, h)
+        if now > 1.001 * earlier:
+            step /= 2
+        earlier = now
     assert last_step < 1
     assert_scores(f"safer2:{solver}:bandwidth={h}:newton_steps=20", fold_in(v))
 
