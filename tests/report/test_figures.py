@@ -119,6 +119,14 @@ def test_the_tail_names_in_full_just_the_models_that_are_out_of_view(make, undra
     assert [text.get_text() for text in figure.legends[0].texts] == ["SAFER2", "iALS", "EASE"]
 
 
+@pytest.mark.parametrize(("best", "is_in_view"), [(0.39, False), (0.5, True)])
+def test_a_weak_model_leaves_the_tail_only_if_it_would_flatten_the_rest(
+    make, undrawn, best, is_in_view
+):
+    figure = undrawn(make.safer({"safer2": best, "ials": 0.38, "ease": 0.32}))["tail"].figure
+    assert (figure.axes[0].get_ylim()[0] < 0.32 - 0.38) == is_in_view
+
+
 def test_models_fitted_in_one_step_are_points_that_match_the_legend(make, undrawn):
     run = make.safer({"ials": 0.4, "ease": 0.3, "popularity": 0.2})
     for record in run.records[1:]:
@@ -154,6 +162,17 @@ def test_a_method_keeps_its_colour_whatever_runs_beside_it(make):
     few = line_styles([make.record("pru:m=5")])
     many = line_styles(make.selective().records)
     assert few["pru:m=5"]["color"] == many["pru:m=5"]["color"] == many["pru:m=3"]["color"]
+
+
+def test_variants_of_a_method_differ_in_both_dashes_and_marker(make):
+    lines = line_styles(make.record(f"pru:m={m}") for m in (3, 4, 5)).values()
+    assert len({line["dashes"] for line in lines}) == len({line["marker"] for line in lines}) == 3
+
+
+def test_our_recommenders_keep_their_colours_whatever_runs_beside_them(make):
+    names = "blend", "chebycf", "mult-vae", "sasrec"
+    together = line_styles(map(make.record, names))
+    assert all(line_styles([make.record(name)])[name] == together[name] for name in names)
 
 
 @pytest.mark.parametrize("kind", ["method", "recommender"])

@@ -1,7 +1,7 @@
 """How each method's line looks, and what the legend calls it."""
 
 from collections.abc import Iterable, Iterator
-from itertools import cycle, product
+from itertools import cycle, product, repeat
 from typing import Any
 
 from recbench.benchmarks.names import display_names
@@ -15,7 +15,8 @@ COLOURS = {
     **{"knn": style.PURPLE, "evidential": style.TEAL},
     **{"safer2": style.VERMILION, "safer2pp": style.ORANGE, "ials": style.BLUE},
     **{"ialspp": style.SKY, "erm-mf": style.GREEN, "cvar-mf": style.PINK},
-    **{"weighted-ease": style.INDIGO},
+    **{"weighted-ease": style.INDIGO, "blend": style.WINE, "chebycf": style.OLIVE},
+    **{"mult-vae": style.BROWN, "sasrec": style.TEAL},
 }
 CONTROL_DASHES = {
     **{"random": style.DOTS, "entropy": style.DASH_DOT},
@@ -32,7 +33,7 @@ Look = tuple[str, tuple[float, ...], str]
 def line_styles(records: Iterable[Record]) -> dict[str, style.Style]:
     """By label, controls last. No two look alike.
 
-    A built-in method has its colour and marker in every figure. Its variants take other markers.
+    A built-in method has its colour and marker in every figure. Its variants keep the colour.
     """
     is_control = {record.method or record.model: record.family == "control" for record in records}
     labels = sorted(is_control, key=is_control.__getitem__)
@@ -74,5 +75,8 @@ def _colours(names: list[str]) -> dict[str, str]:
 
 def _looks(colour: str, dashes: tuple[float, ...], marker: str) -> Iterator[Look]:
     """The method's own look, then ever more distant ones."""
-    patterns = (dashes, style.DOTS, style.DASHES, style.DASH_DOT, style.LONG_DASHES)
-    return product((colour, *style.PALETTE), patterns, (marker, *style.MARKERS))
+    patterns = dict.fromkeys((dashes, style.DASHES, style.DOTS, style.DASH_DOT, style.LONG_DASHES))
+    markers = dict.fromkeys((marker, *style.MARKERS))
+    # Variants often lie close together, where a marker alone does not tell their lines apart.
+    yield from zip(repeat(colour), patterns, markers)
+    yield from product((colour, *style.PALETTE), patterns, markers)

@@ -18,8 +18,8 @@ from recbench.report.figures import Picture
 from recbench.store.records import Record, Run, name_of
 from recbench.text import listed
 
-LARGEST_LOSS_SHOWN = 0.2
-"""As a share of the reference's value over the most users."""
+FAR_BEHIND = 0.1
+"""A loss, as a share of the reference's value over the most users."""
 WHISKERS_ROOM = 0.07
 """In α."""
 COLUMNS = {
@@ -112,10 +112,10 @@ def _point(metric: Metric, own: list[Record], reference: list[Record] | None) ->
 def _far_behind(
     shown: dict[str, Curves], metrics: dict[str, list[Metric]], reference: list[Record]
 ) -> set[str]:
-    """In any panel, so that all panels are scaled to the same models."""
+    """In any panel, so that all panels keep the same models in view."""
     weak = set()
     for name, curves in shown.items():
-        limit = -LARGEST_LOSS_SHOWN * (SeedMean.of(metrics[name][-1], reference).mean or 0)
+        limit = -FAR_BEHIND * (SeedMean.of(metrics[name][-1], reference).mean or 0)
         weak |= {model for model, points in curves.items() if any(p.y < limit for p in points)}
     return weak
 
@@ -126,8 +126,12 @@ def _zoom_in(axes: Axes, curves: Curves, weak: set[str]) -> list[str]:
     ends = [end for points in rest for point in points for end in point[1:] if not math.isnan(end)]
     if not weak or len(rest) < 2 or len(set(ends)) < 2:
         return []
-    margin = 0.08 * (max(ends) - min(ends))
-    bottom, _ = axes.set_ylim(min(ends) - margin, max(ends) + margin)
+    low, high = min(ends), max(ends)
+    # A weak model stays in view if the rest still fill half of the panel.
+    lowest = (min(p.y for p in points) for points in curves.values() if points)
+    low = min([low, *(y for y in lowest if low - y <= high - low)])
+    margin = 0.08 * (high - low)
+    bottom, _ = axes.set_ylim(low - margin, high + margin)
     return [
         model for model, points in curves.items() if points and all(p.y < bottom for p in points)
     ]
