@@ -119,12 +119,12 @@ def test_the_tail_names_in_full_just_the_models_that_are_out_of_view(make, undra
     assert [text.get_text() for text in figure.legends[0].texts] == ["SAFER2", "iALS", "EASE"]
 
 
-@pytest.mark.parametrize(("best", "is_in_view"), [(0.39, False), (0.5, True)])
+@pytest.mark.parametrize(("best", "is_in_view"), [(0.39, False), (0.6, True)])
 def test_a_weak_model_leaves_the_tail_only_if_it_would_flatten_the_rest(
     make, undrawn, best, is_in_view
 ):
-    figure = undrawn(make.safer({"safer2": best, "ials": 0.38, "ease": 0.32}))["tail"].figure
-    assert (figure.axes[0].get_ylim()[0] < 0.32 - 0.38) == is_in_view
+    figure = undrawn(make.safer({"safer2": best, "ials": 0.38, "ease": 0.2}))["tail"].figure
+    assert (figure.axes[0].get_ylim()[0] < 0.2 - 0.38) == is_in_view
 
 
 def test_models_fitted_in_one_step_are_points_that_match_the_legend(make, undrawn):
