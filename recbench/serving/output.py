@@ -12,12 +12,11 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from recbench.data.formats.text_file import open_bytes
 from recbench.data.formats.typed import NAMELESS, as_text, is_list
 from recbench.errors import RecbenchError
 from recbench.report.formats import formulas
 from recbench.store.destination import check_file
-from recbench.store.files import atomic, real
+from recbench.store.files import atomic, open_bytes, real
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 

@@ -18,6 +18,18 @@ from recbench.errors import RecbenchError, printable
 
 if TYPE_CHECKING:
     import numpy as np
+    import pyarrow as pa
+
+
+def open_bytes(path: Path, mode: str = "rb") -> "pa.NativeFile":
+    """The one way to give pyarrow a file.
+
+    Given a name as text, it takes `run-10:30` for a URI and rejects what is not UTF-8. Given a
+    Python file, its threads may still hold some of the bytes as Python exits, which aborts.
+    """
+    import pyarrow as pa
+
+    return pa.OSFile(os.fsencode(path), mode)
 
 
 def digest(*parts: Any) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from recbench.errors import RecbenchError
 from recbench.store import destination, earlier, manifest, migrations
-from recbench.store.files import atomic, write_text
+from recbench.store.files import atomic, open_bytes, write_text
 from recbench.store.manifest import JOURNAL, LEFT_OUT, RECORDS, RUN_INFO, TUNING, UNFINISHED
 from recbench.store.record_lines import as_lines, of_lines
 from recbench.store.records import FORMAT_VERSION, Record, Run, RunInfo
@@ -269,8 +269,7 @@ def _size(file: Path) -> int:
 def _write(table: "pa.Table", file: Path) -> int:
     import pyarrow.parquet as pq
 
-    # An open file, since pyarrow takes some paths for URIs and cannot encode others.
-    with atomic(file) as scratch, scratch.open("wb") as stream:
+    with atomic(file) as scratch, open_bytes(scratch, "wb") as stream:
         pq.write_table(table, stream)
     return _size(file)
 
@@ -281,7 +280,7 @@ def _read(file: Path, size: int) -> "pa.Table | None":
 
     if not size or _size(file) != size:
         return None
-    with file.open("rb") as stream:
+    with open_bytes(file) as stream:
         try:
             return pq.ParquetFile(stream).read()
         except (pa.ArrowException, OSError):

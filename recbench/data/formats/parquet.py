@@ -7,9 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recbench.data.formats.text_file import open_bytes
 from recbench.data.formats.typed import TypedTable
 from recbench.errors import RecbenchError
+from recbench.store.files import open_bytes
 
 BATCH_ROWS = 2**16
 

@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,15 +10,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from recbench.errors import RecbenchError
+from recbench.store.files import open_bytes
 
 SAMPLE_BYTES = 2**22
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 SIGNATURES = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d1AY", "zstd": rb"\x28\xb5\x2f\xfd"}
-
-
-def open_bytes(path: Path, mode: str = "rb") -> pa.NativeFile:
-    """Given a name as text, pyarrow takes `run-10:30` for a URI and rejects what is not UTF-8."""
-    return pa.OSFile(os.fsencode(path), mode)
 
 
 def first_bytes(path: Path) -> bytes:

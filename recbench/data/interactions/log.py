@@ -18,6 +18,7 @@ from recbench.data.interactions.source import LogSource, SplitFormat, unrated_no
 from recbench.data.interactions.timeline import Timeline
 from recbench.data.users import without_user
 from recbench.errors import RecbenchError
+from recbench.store.files import open_bytes
 from recbench.store.records import DataInfo
 
 
@@ -163,12 +164,11 @@ def read_ids(path: Path) -> pa.Array:
     return _read(path)["id"].combine_chunks()
 
 
-# pyarrow would take a path with a colon for a URI.
 def _write(path: Path, table: pa.Table) -> None:
-    with path.open("wb") as file:
+    with open_bytes(path, "wb") as file:
         pq.write_table(table, file)
 
 
 def _read(path: Path) -> pa.Table:
-    with path.open("rb") as file:
+    with open_bytes(path) as file:
         return pq.ParquetFile(file).read(use_threads=False)
