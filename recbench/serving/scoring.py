@@ -17,7 +17,8 @@ from recbench.errors import RecbenchError
 from recbench.serving.click_model import SavedClickModel
 from recbench.serving.output import writing
 from recbench.serving.thresholds import Threshold
-from recbench.serving.unseen import Unseen
+from recbench.serving.unseen import FEWEST_ROWS_TO_WARN, Unseen
+from recbench.text import listed
 
 CHUNK_ROWS = 2**16
 
@@ -98,6 +99,11 @@ def score_file(
         progress.notice(notice)
     for warning in scorer.unseen.warnings():
         progress.warn(warning)
+    if scorer.rows >= FEWEST_ROWS_TO_WARN and (empty := scorer.unseen.empty_columns()):
+        progress.warn(
+            f"No row has a value in {listed(map(repr, empty))}, which the model was fitted with. "
+            "Check how the file was made."
+        )
     share = scorer.abstained / max(scorer.rows, 1)
     abstaining = "" if coverage is None else f", abstaining on {share:.1%}"
     progress.notice(f"Scored {scorer.rows:,} rows into {out}{abstaining}.")

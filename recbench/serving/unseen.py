@@ -1,4 +1,4 @@
-"""Counts the values that training never saw, so that ids written another way are noticed."""
+"""Counts the values that training never saw, so that a misspelt or lost column is noticed."""
 
 from dataclasses import dataclass
 
@@ -39,6 +39,7 @@ class Unseen:
         fields, offsets = self._vocabulary.fields, self._vocabulary.layout.offsets
         for field, reserved, tally in zip(fields, offsets, self._tallies, strict=False):
             if field.kind == "number":
+                tally.values += int(np.count_nonzero(ids[:, field.columns] != reserved + 1))
                 continue
             cells = field_texts(field, texts)
             filled = np.flatnonzero(np.asarray(pc.binary_length(cells)))
@@ -56,6 +57,10 @@ class Unseen:
             if tally.share >= SMALLEST_SHARE_SHOWN
         ]
         return [f"Values that training never saw: {', '.join(shares)}."] if shares else []
+
+    def empty_columns(self) -> list[str]:
+        fields = zip(self._vocabulary.fields, self._tallies, strict=True)
+        return [field.source for field, tally in fields if not tally.values]
 
     def warnings(self) -> list[str]:
         vocabulary = self._vocabulary

@@ -284,3 +284,12 @@ def test_fit_calibrates_and_says_how(cli, overconfident):
 
 def test_an_uncertainty_that_restates_the_score_is_not_used(cli, clicks):
     assert "not shown to help" in " ".join(fit(cli).err.split())
+
+
+@pytest.mark.parametrize("column", ["price", "tags", "user"])
+def test_a_column_that_has_lost_all_its_values_is_named(cli, clicks, column):
+    fit(cli)
+    assert "No row has" not in cli("score", "m", "clicks.csv", "--out", "out.csv").err
+    clicks.assign(**{column: ""}).to_csv("lost.csv", index=False)
+    done = cli("score", "m", "lost.csv", "--out", "out.csv")
+    assert f"No row has a value in {column!r}, which" in done.err
