@@ -266,3 +266,18 @@ def test_what_cannot_be_tested_does_not_pass(cli, log, change):
     change(log.query("site != 'a'")).to_csv("log.csv", index=False)
     done = cli("slices", "log.csv", *FLAGS, "--fail")
     assert (done.status, "No slice is confirmed to fail, but" in done.out) == (2, True)
+
+
+@pytest.mark.parametrize("spread", [0, 0.01], ids=["constant", "noise"])
+def test_calibrated_scores_that_rank_nothing_do_not_pass(cli, log, spread):
+    log = log.query("site != 'a'")
+    noise = np.random.default_rng(1).normal(0, spread, len(log))
+    log.assign(p=log.click.mean() + noise).to_csv("log.csv", index=False)
+    done = cli("slices", "log.csv", *FLAGS, "--fail")
+    assert done.status == 2 and "not shown to rank the rows" in " ".join(done.out.split())
+
+
+def test_a_slice_of_a_constant_model_is_found_and_the_lack_of_ranking_is_noted(log):
+    found = recbench.slices(log.assign(p=0.25), probability="p")
+    assert list(found["slice"]) == ["site=a & device=phone"]
+    assert any("their AUC is 0.50" in note for note in found.attrs["notes"])

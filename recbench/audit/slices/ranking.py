@@ -79,6 +79,11 @@ def ranking_failures(
             left.remove(best)
 
 
+def overall_auc(observations: Observations) -> float:
+    binned = observations.binned()
+    return _auc(binned, binned.observed) if _rarer_class(binned) >= FEWEST_OF_A_CLASS else math.nan
+
+
 class _Rows:
     """Some rows of a log, from which slices are taken out one after another."""
 

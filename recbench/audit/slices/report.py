@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from recbench.audit.slices.results import Finding, Overall, Slices
+from recbench.evaluation.intervals import Z_95
 from recbench.evaluation.metrics.clicks import FEWEST_OF_A_CLASS
 from recbench.evaluation.units import FEWEST_UNITS
 from recbench.report.figures import Bar, Bars
@@ -14,7 +15,7 @@ from recbench.text import counted, listed
 FILE = "slices.csv"
 COLUMNS = {"slice": str, "rows": int} | dict.fromkeys(Finding._fields[2:8], float)
 MOST_DRAWN = 10
-MOST_UNSCORED = 0.01
+MOST_UNSCORED, LOWEST_AUC = 0.01, 0.51
 MANY_CLICKS, MANY_USERS = 200, 500  # with fewer, only a gross error shows
 CONFIRMING = (
     "Half of the {unit}s propose slices and the other half test them, and then the halves change "
@@ -32,7 +33,7 @@ def click_report(
     found: Slices, name: str, notes: list[str], asked: Sequence[str] = (), unscored: float = 0.0
 ) -> Report:
     """`asked` has the columns that the user wanted searched. A share `unscored` had no score."""
-    total = found.total
+    total, has_error = found.total, bool(found.findings or found.overall)
     bars = [_bar(one, "bad") for one in found.findings[:MOST_DRAWN]]
     if found.overall and (found.findings or found.less_affected):
         bars.append(_bar(found.overall.total, "bad"))
@@ -59,6 +60,9 @@ def click_report(
         "it. Clicks, predictions and ratios are shown without the correction.",
     ]
     untested = _untested(found, asked)
+    if _may_be_chance(found):
+        untested = f"the scores are not shown to rank the rows at all: their AUC is {found.auc:.2f}"
+        notes = [f"Over all rows, {untested}."] * has_error + notes
     if unscored > MOST_UNSCORED:
         untested = f"{unscored:.0%} of the rows have no score"
     if min(total.observed, total.rows - total.observed) < FEWEST_OF_A_CLASS:
@@ -66,7 +70,6 @@ def click_report(
             f"{counted(round(total.observed), 'click')} in {counted(total.rows, 'row')} can show "
             f"only a gross error. It takes {FEWEST_OF_A_CLASS} clicks and as many other rows"
         )
-    has_error = bool(found.findings or found.overall)
     return Report(
         title=f"Where the model fails: {name}",
         verdict=_click_verdict(found, untested),
@@ -133,6 +136,15 @@ def _untested(found: Slices, asked: Sequence[str]) -> str:
     if skipped := [name for name in asked if name in found.unusable]:
         return f"{listed(skipped)} could not be searched"
     return "" if found.searched else "no column could be searched"
+
+
+def _may_be_chance(found: Slices) -> bool:
+    """A constant is well calibrated, and no slice of it ranks worse than the rest."""
+    clicks, rows = found.total.observed, found.total.rows
+    if min(clicks, rows - clicks) < FEWEST_OF_A_CLASS:
+        return False
+    error = math.sqrt(rows / (12 * clicks * (rows - clicks)))  # of the AUC, under chance
+    return found.auc - Z_95 * error < LOWEST_AUC
 
 
 def _click_table(findings: list[Finding]) -> Table:

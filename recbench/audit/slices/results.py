@@ -17,7 +17,7 @@ from recbench.audit.slices.confirm import (
     fewest_rows,
 )
 from recbench.audit.slices.observations import SMALLEST, Observations, Recalibration
-from recbench.audit.slices.ranking import RankingGap, ranking_failures
+from recbench.audit.slices.ranking import RankingGap, overall_auc, ranking_failures
 from recbench.errors import RecbenchError
 from recbench.evaluation.columns import Column
 from recbench.evaluation.intervals import LEVEL, Z_95
@@ -62,6 +62,8 @@ class Slices(NamedTuple):
     unusable: list[str]
     """Columns with one value, or with none that is common enough."""
     users: int | None
+    auc: float
+    """Of all rows. NaN for a recommender, and where a class has too few rows."""
 
 
 def find_slices(
@@ -118,6 +120,7 @@ def find_slices(
         searched=[name for name, own in by_name.items() if own],
         unusable=[name for name, own in by_name.items() if not own],
         users=users,
+        auc=math.nan if observations.is_metric else overall_auc(observations),
     )
 
 
