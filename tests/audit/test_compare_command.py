@@ -281,3 +281,26 @@ def test_several_candidates_each_get_their_size_and_any_loss_holds(log):
 def test_a_tail_of_zeros_is_pointed_out(cli, lists):
     done = cli("compare", "old.csv", "new.csv", *LISTS, "--alpha", 0.1, 1)
     assert "Both sides score 0 on Recall@3 α=0.1" in " ".join(done.out.split())
+
+
+@pytest.mark.parametrize(
+    ("target", "flags"),
+    [
+        ("other", ()),
+        ("other", ("--metrics", "mrr", "--gate", "mrr")),
+        ("hit", ("--alpha", 0.1)),
+    ],
+    ids=["another truth", "another metric", "only a tail without hits"],
+)
+def test_lists_without_a_counted_hit_get_no_decision(cli, lists, target, flags):
+    lists["truth"].assign(i=target).to_csv("truth.csv", index=False)
+    done = cli("compare", "new.csv", "old.csv", *LISTS, *flags, "--fail")
+    assert done.status == 2 and "neither has a hit" in " ".join(done.out.split())
+
+
+def test_stored_lists_without_a_hit_get_no_decision(cli, lists):
+    lists["truth"].assign(i="other").to_csv("truth.csv", index=False)
+    for name in ("old", "new"):
+        assert cli("judge", f"{name}.csv", *LISTS, "--out", name).status == 0
+    done = cli("report", "old", "--baseline", "new")
+    assert done.status == 2 and "neither has a hit" in " ".join(done.out.split())

@@ -272,3 +272,17 @@ def test_a_run_is_held_for_the_users_whom_it_lost_though_it_gained_as_many(cli):
         cli("judge", f"{name}.csv", "--truth", "truth.csv", "--out", name)
     done = cli("report", "new", "--baseline", "old")
     assert done.status == 1 and "2 users whom old serves: 98 and 99" in done.out
+
+
+@pytest.mark.parametrize(("lacking", "status"), [(6, 0), (300, 2)])
+def test_rows_left_out_for_a_third_system_are_not_passed_unchecked(cli, judge, lacking, status):
+    systems = {
+        "old": scores(0.5, 1, 3000),
+        "new": scores(0.1, 2, 3000),
+        "patchy": without_scores(scores(0.1, 3, 3000), range(lacking)),
+    }
+    stacked = pd.concat(frame.assign(model=name) for name, frame in systems.items())
+    judge("run", stacked, "--by", "model", "--row", "id")
+    done = cli("compare", "run", "--baseline", "old", "--candidate", "new", "--fail")
+    assert done.status == status
+    assert ("at least 300 of 3,000 rows" in " ".join(done.out.split())) == bool(status)

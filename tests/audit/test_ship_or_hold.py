@@ -272,3 +272,38 @@ def test_a_small_segment_without_scores_holds_a_candidate():
 def test_a_tolerance_outside_the_gate_is_said_to_hold_nothing():
     table = recbench.compare(log(), **SIDES, gate="logloss", tolerance={"auc": 0.001})
     assert any(note.startswith("The tolerance for AUC holds") for note in table.attrs["notes"])
+
+
+@pytest.mark.parametrize("own_empty", [0, 3])
+def test_one_candidates_empty_scores_do_not_hide_anothers_loss(own_empty):
+    broken = "site == 'mail' and device == 'desktop'"
+    frame = log(broken)
+    frame["patchy"] = frame.new.mask(frame.eval(broken))
+    frame["new"] = frame.new.mask(frame.index < own_empty)
+    alone, both = (
+        recbench.compare(frame, **SIDES | {"candidate": names}, segments=["site", "device"])
+        for names in (["new"], ["new", "patchy"])
+    )
+    assert "new is worse than live for site=mail & device=desktop" in both.attrs["verdict"]
+    assert list(both.candidate.unique()) == ["new", "patchy"]
+    # The p-values are corrected for more tests.
+    columns = ["metric", "segment", "candidate_value", "baseline_value", "low", "high"]
+    pd.testing.assert_frame_equal(both.query("candidate == 'new'")[columns], alone[columns])
+
+
+def test_candidates_that_each_lack_other_rows_are_each_compared_on_their_own():
+    frame = log(rows=6000)
+    frame["other"], frame["new"] = frame.new.mask(frame.index < 5), frame.new.mask(frame.index == 9)
+    table = recbench.compare(frame, **SIDES | {"candidate": ["new", "other"]})
+    notes = " ".join(table.attrs["notes"])
+    assert table.attrs["passes"]
+    assert "on new is from 5,999 rows" in notes and "on other is from 5,995 rows" in notes
+
+
+def test_the_decisions_file_names_a_segment_that_was_not_checked(cli):
+    frame = log()
+    frame.assign(site=frame.site.where(frame.user >= 10, "office")).to_parquet("log.parquet")
+    flags = "--baseline=live", "--candidate=new", "--segments=site", "--out=out"
+    assert cli("compare", "log.parquet", *flags).status == 0
+    (candidate,) = json.loads(Path("out/decision.json").read_text())["candidates"]
+    assert candidate["decision"] == "ship" and "site=office" in candidate["reasons"][-1]

@@ -1,5 +1,6 @@
 """Columns of probabilities in one table."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -10,7 +11,8 @@ from recbench.audit.by_period import by_period
 from recbench.audit.compare.decision import Measurements, Pair, require_known
 from recbench.audit.compare.options import CompareOptions
 from recbench.audit.compare.segments import Segments
-from recbench.audit.predictions_file import TruthColumns, read_predictions
+from recbench.audit.predictions_file import PredictionsFile, TruthColumns, read_predictions
+from recbench.data.formats.text_table import TextTable
 from recbench.errors import RecbenchError
 from recbench.evaluation.estimates import (
     CLICK_METRICS,
@@ -24,6 +26,7 @@ from recbench.evaluation.metrics.requests import REQUEST_METRICS
 from recbench.evaluation.reliability import reliability
 from recbench.options import DEFAULT_ALPHAS
 from recbench.runtime import available_memory, require_memory
+from recbench.text import listed
 
 MEMORY_PER_ROW, MEMORY_PER_COLUMN = 180, 8
 FLAGS = (
@@ -41,32 +44,79 @@ def of_columns(options: CompareOptions) -> Measurements:
     options.require_time()
     for name in {*options.numeric, *options.multi} - set(options.segments):
         raise RecbenchError(f"--numeric and --multi describe --segments, which lacks {name!r}.")
-    table, names = options.open(options.data[0]), [baseline, *options.candidate]
+    table = options.open(options.data[0])
+    file, has_room = _read(table, options, options.candidate)
+    apart = _needing_their_own_rows(file, options.candidate, baseline)
+    together = [name for name in options.candidate if not any(name in own for own in apart)]
+    found = _measured(table, file, together, options, has_room)
+    without_figures = options.model_copy(update={"out": None, "time": None})
+    for candidates in apart:
+        own, has_room = _read(table, options, candidates)
+        more = _measured(table, own, candidates, without_figures, has_room)
+        found.pairs += more.pairs
+        found.notes.append(
+            f"The decision on {listed(candidates)} is from {more.sizes['rows']:,} rows: it keeps "
+            "those that only other candidates lack."
+        )
+    found.pairs.sort(key=lambda pair: options.candidate.index(pair.candidate))
+    return found
+
+
+def _read(
+    table: TextTable, options: CompareOptions, candidates: Sequence[str]
+) -> tuple[PredictionsFile, bool]:
+    """The rows that these and the baseline have scored, and whether there is memory to spare."""
+    names = [str(options.baseline), *candidates]
     columns = len(names) + len(options.segments) + bool(options.time)
     needed = table.estimated_rows() * (MEMORY_PER_ROW + MEMORY_PER_COLUMN * columns)
     require_memory(needed, f"Comparing on {table.path}", "Compare on a sample of the users.")
     has_room = 2 * needed < available_memory()
+    return read_predictions(table, TruthColumns.of(options), names), has_room
 
-    file = read_predictions(table, TruthColumns.of(options), names)
-    truth = UngroupedTruth.of(file.truth)
+
+def _needing_their_own_rows(
+    file: PredictionsFile, candidates: Sequence[str], baseline: str
+) -> list[list[str]]:
+    """In groups that have the same rows. Another's empty scores could hide where these lose."""
+    left_out, empty = file.rows - len(file.truth.labels), file.empty
+    affected = [
+        name
+        for name in candidates
+        if left_out > max(empty[name], empty[baseline])
+        if any(empty[other] for other in candidates if other != name)
+    ]
+    complete = [name for name in affected if not empty[name]]
+    return [*filter(None, [complete]), *([name] for name in affected if empty[name])]
+
+
+def _measured(
+    table: TextTable,
+    file: PredictionsFile,
+    candidates: Sequence[str],
+    options: CompareOptions,
+    has_room: bool,
+) -> Measurements:
+    """The pairs are those of `candidates`. The figures show every column that was read."""
+    truth, baseline = UngroupedTruth.of(file.truth), str(options.baseline)
     if options.alpha and truth.users is None:
         raise RecbenchError("--alpha is a share of the users, so it needs --user COL.")
-    metrics = click_metrics(truth, alphas)
+    metrics = click_metrics(truth, options.alpha or DEFAULT_ALPHAS)
     for name in {*options.gate, *options.tolerance} & {m.name for m in REQUEST_METRICS}:
         if truth.requests is None:
             raise RecbenchError(f"{name} is about requests, so it needs --request COL.")
     systems = {name: {0: ScoredRows(truth, scores)} for name, scores in file.scores.items()}
     periods = by_period(systems, options.period, baseline) if options.time else None
+    paired = {name: file.scores[name] for name in (baseline, *candidates) if candidates}
     # NumPy lets two systems be scored at once, which takes nearly twice the memory.
     with ThreadPoolExecutor(min(2, pa.cpu_count()) if has_room else 1) as pool:
-        scored = pool.map(partial(click_estimates, truth, metrics=metrics), file.scores.values())
-        found = dict(zip(systems, progress.track(scored, "Scoring", len(systems)), strict=True))
+        scored = pool.map(partial(click_estimates, truth, metrics=metrics), paired.values())
+        found = dict(zip(paired, progress.track(scored, "Scoring", len(paired)), strict=True))
         drawn = {} if options.out is None else file.scores
         curves = dict(
             zip(drawn, pool.map(partial(reliability, truth), drawn.values()), strict=True)
         )
     segments = Segments(truth)
-    pairs = [Pair(name, baseline, found[name], found[baseline]) for name in options.candidate]
+    pairs = [Pair(name, baseline, found[name], found[baseline]) for name in candidates]
     for pair in pairs:
         empty = file.empty[pair.candidate], file.empty[baseline]
         pair.check_empty_scores(*empty, len(truth.labels), file.rows)

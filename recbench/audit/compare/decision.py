@@ -18,6 +18,7 @@ from recbench.evaluation.intervals import LEVEL, ROUNDING, SeedPairing
 from recbench.evaluation.metrics.base import BPS, Metric
 from recbench.evaluation.metrics.clicks import Auc, Calibration, LogLoss, NormalisedEntropy
 from recbench.evaluation.metrics.groups import GroupMean
+from recbench.evaluation.metrics.ranking import Ndcg, Recall, TailMean, WholeNdcg
 from recbench.evaluation.metrics.requests import RequestAuc
 from recbench.evaluation.metrics.users import UserAuc, WorstLoss
 from recbench.evaluation.periods import ByPeriod
@@ -68,6 +69,14 @@ class Pair:
             self.unchecked.append(
                 f"{self.candidate} is unchecked on {rows - kept:,} of {rows:,} rows, where some "
                 "score is empty."
+            )
+
+    def check_rows_lost_to_others(self, lost: int, rows: int) -> None:
+        """From the rows that both sides scored, but that were left out for a third system."""
+        if lost > MOST_EMPTY_SHARE * rows:
+            self.unchecked.append(
+                f"{self.candidate} is unchecked on at least {lost:,} of {rows:,} rows, for which "
+                "another system in the judged file has no score. Judge it without that system."
             )
 
     def check_unscored_clicks(self, more: int, clicks: int) -> None:
@@ -135,6 +144,11 @@ class Change(NamedTuple):
     @property
     def is_unchanged(self) -> bool:
         return math.isclose(self.test.first.mean, self.test.second.mean, rel_tol=ROUNDING)
+
+    @property
+    def is_zero_for_both(self) -> bool:
+        is_of_lists = isinstance(self.metric, TailMean | GroupMean)
+        return is_of_lists and self.test.first.mean == self.test.second.mean == 0
 
     @property
     def is_newly_undefined(self) -> bool:
@@ -250,8 +264,21 @@ def decide(
                 is_tolerance_given=_is_among(metric, tolerances),
             )
         )
+    for pair in pairs:
+        _check_for_hits(pair, [c for c in decisions[pair.candidate].gated if c.pair is pair])
     _decide_in_segments(pairs, searches, decisions)
     return list(decisions.values())
+
+
+def _check_for_hits(pair: Pair, gated: Sequence[Change]) -> None:
+    """Lists without a hit look the same, however much worse one of them is."""
+    of_hits = [c for c in gated if isinstance(c.metric, Recall | Ndcg | WholeNdcg | GroupMean)]
+    if gated and all(change.is_zero_for_both for change in of_hits or gated):
+        pair.unchecked.append(
+            f"{pair.candidate} cannot be tested against {pair.baseline}: neither has a hit that "
+            "a gated metric counts. Check that the truth holds the held-out items, with the "
+            "lists' ids, or give a larger --k or --alpha."
+        )
 
 
 def _decide_in_segments(

@@ -58,6 +58,13 @@ class StoredSystem:
         return self.sizes.get(WITHOUT_SCORE, 0)
 
     @property
+    def most_unscored(self) -> int:
+        """Of any system that was judged on the same rows. They were left out for all of them."""
+        own = (self.finished or self.records)[0]
+        alike = (record for record in self.run.records if record.sample == own.sample)
+        return max(record.sizes.get(WITHOUT_SCORE, 0) for record in alike)
+
+    @property
     def rows_given(self) -> int:
         return self.sizes.get("rows", 0) + self.unscored
 

@@ -91,7 +91,11 @@ def _for_a_pull_request(report: Report, decisions: Sequence[Decision]) -> str:
 
 def _as_json(decisions: Sequence[Decision]) -> str:
     candidates = [
-        {"name": each.candidate, "decision": each.action, "reasons": wording.reasons(each)}
+        {
+            "name": each.candidate,
+            "decision": each.action,
+            "reasons": [*wording.reasons(each), *wording.untestable_segments(each)],
+        }
         for each in decisions
     ]
     document = {"format_version": DECISIONS_FORMAT, "candidates": candidates}
@@ -139,7 +143,7 @@ def _tables(decision: Decision, is_folded: bool) -> Iterator[Table]:
         key = [RECALL_DIVISOR] * any(isinstance(each.metric, Recall) for each in decision.gated)
         shown = decision.gated
         if len(shown) > MOST_METRICS_PRINTED:  # a note names those that are left out
-            shown = [change for change in shown if not _is_zero_for_both(change)] or shown
+            shown = [change for change in shown if not change.is_zero_for_both] or shown
         rows = list(map(_row, [*shown, *decision.losses]))
         yield Table(heading, columns, rows, key=key, folded=is_folded)
     if changes := _worst_first(decision.in_segments):
@@ -153,11 +157,6 @@ def _tables(decision: Decision, is_folded: bool) -> Iterator[Table]:
         ] * any(isinstance(change.metric, WorstLoss) for change in others)
         rows = list(map(_row, others))
         yield Table(f"{heading}: what decides nothing", columns, rows, key=key, folded=True)
-
-
-def _is_zero_for_both(change: Change) -> bool:
-    new, old = change.test.first, change.test.second
-    return "alpha" in change.metric.setting and new.mean == old.mean == 0
 
 
 def _worst_first(changes: Iterable[Change]) -> list[Change]:
@@ -259,10 +258,9 @@ def _about_segments(decisions: Sequence[Decision]) -> Iterator[str]:
                 f"Also checked {', and '.join(kinds)}: {counted(checked, 'segment')} with the "
                 f"{FEWEST_OF_A_CLASS} clicks that a test takes."
             )
-        if untestable := sorted(search.untestable, key=len):
-            names = listed(map(segments.name, untestable), wording.MOST_NAMES)
-            yield f"Not checked, for too few users, non-clicks or requests: {names}."
-        return
+        break
+    for decision in decisions:
+        yield from wording.untestable_segments(decision)
 
 
 def _method_in_segments(decisions: Sequence[Decision]) -> list[str]:
@@ -290,7 +288,7 @@ def _cautions(decisions: Sequence[Decision]) -> Iterator[str]:
         if isinstance(metric, NormalisedEntropy):
             sides = (change.pair.candidate, new), (change.pair.baseline, old)
             constant += [name for name, entropy in sides if round(entropy.mean, 9) >= 1]
-        if change.is_gated and _is_zero_for_both(change):
+        if change.is_gated and change.is_zero_for_both:
             zero.append(wording.title(metric))
         is_unpaired |= bool(change.test.gain) and not new.pairs_with(old)
     if constant:

@@ -171,6 +171,9 @@ class _Reader:
             pair.check_empty_scores(new.unscored, old.unscored, count, new.rows_given)
             clicks = [system.sizes.get("clicks", 0) for system in (new, old)]
             pair.check_unscored_clicks(clicks[1] - clicks[0], clicks[1])
+        most = max(new.most_unscored, old.most_unscored)
+        lost = most - new.unscored - old.unscored
+        pair.check_rows_lost_to_others(lost, new.sizes.get("rows", 0) + most)
         if new.path != old.path and new.succeeds(old):
             shared = pair.new.keys() & pair.old.keys()
             if any(pair.new[metric].values != pair.old[metric].values for metric in shared):

@@ -107,6 +107,13 @@ def _unchecked(decision: Decision, most: int) -> Iterator[str]:
         yield f"{name} and {baseline} have no gated metric in common."
 
 
+def untestable_segments(decision: Decision) -> Iterator[str]:
+    for search in decision.segment_tests:
+        if untestable := sorted(search.untestable, key=len):
+            names = listed(map(search.segments.name, untestable), MOST_NAMES)
+            yield f"Not checked, for too few users, non-clicks or requests: {names}."
+
+
 def why_untested(change: Change) -> str:
     reason = change.test.first.reason or change.test.second.reason
     return reason or "the run stores too few seeds, and no rows to resample"
