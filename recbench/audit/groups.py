@@ -18,6 +18,8 @@ from recbench.evaluation.columns import Categories
 from recbench.text import listed
 
 MOST_GROUPS = 2000
+WITHOUT_SCORE, LOST_TO_OTHERS = "rows without a score", "rows that only other systems lack"
+"""Among the sizes of a judged system."""
 # The values with which a column can fill the field of its name. With others, it joins the model.
 FITTING = {"seed": r"0|[1-9][0-9]{0,8}", "variant": "clean|noisy|matched"}
 
@@ -95,18 +97,20 @@ class Groups:
     has_ids: bool
     unscored: dict[Group, int]
     """How many of its rows each group left without a score."""
+    left_out: dict[Group, int]
+    """Those, and its rows that another group left without one."""
 
     @classmethod
     def of(
         cls, grouping: Grouping, columns: Mapping[str, Categories], rows: int, file_name: str
     ) -> Self:
         groups = grouping.groups(columns, rows, file_name)
-        unscored = dict.fromkeys(groups, 0)
+        none = dict.fromkeys(groups, 0)
         if grouping.row is None:
-            return cls(groups, np.arange(rows), False, unscored)
+            return cls(groups, np.arange(rows), False, none, none)
         ids = _row_numbers(columns[grouping.row])
         by_id = {group: at[np.argsort(ids[at], kind="stable")] for group, at in groups.items()}
-        return cls(by_id, ids, True, unscored)
+        return cls(by_id, ids, True, none, none)
 
     def scored_by_all(self, is_scored: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Without ids, groups that have the same labels in the same order have the same rows."""
@@ -126,7 +130,8 @@ class Groups:
         if emptied := [group.model for group, at in rows.items() if not len(at)]:
             raise RecbenchError(f"No row of {listed(emptied)} has a score.")
         unscored = {group: int(np.sum(~is_scored[at])) for group, at in self.rows.items()}
-        return Groups(rows, self.row_ids[is_kept], self.has_ids, unscored)
+        left_out = {group: len(at) - len(rows[group]) for group, at in self.rows.items()}
+        return Groups(rows, self.row_ids[is_kept], self.has_ids, unscored, left_out)
 
 
 def _row_numbers(ids: Categories) -> np.ndarray:

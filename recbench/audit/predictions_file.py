@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from itertools import combinations
 from typing import NamedTuple, Self, cast
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from recbench import progress
 from recbench.audit.base import AuditOptions, short_name
-from recbench.audit.dimensions import dimensions_of
+from recbench.audit.dimensions import Dimension, dimensions_of
 from recbench.audit.groups import Grouping, Groups
 from recbench.audit.probability_checks import probability_warnings
 from recbench.data.clicks.table import Field
@@ -194,17 +195,42 @@ def read_predictions(
 def _empty_scores(
     segments: dict[str, Column], scores: dict[str, np.ndarray]
 ) -> Iterator[EmptyScores]:
+    """In each value, and then in each pair of two columns' values."""
     unscored = {name: np.flatnonzero(np.isnan(values)) for name, values in scores.items()}
-    for name, column in segments.items():
-        for dimension in dimensions_of(name, column, FEWEST_EMPTY_IN_A_SEGMENT):
-            count = partial(np.bincount, minlength=dimension.size)
-            sizes = count(dimension.codes)
-            empty = {system: count(dimension.codes[rows]) for system, rows in unscored.items()}
-            # A category's last code is for the rest of the rows, and a number's for missing ones.
-            most = np.max(list(empty.values()), axis=0)[: None if dimension.is_number else -1]
-            for code in np.flatnonzero(most >= FEWEST_EMPTY_IN_A_SEGMENT).tolist():
-                own = {system: int(counts[code]) for system, counts in empty.items()}
-                yield EmptyScores(dimension.describe(code, code + 1), int(sizes[code]), own)
+    if max(map(len, unscored.values())) < FEWEST_EMPTY_IN_A_SEGMENT:
+        return
+    dimensions = [
+        dimension
+        for name, column in segments.items()
+        for dimension in dimensions_of(name, column, FEWEST_EMPTY_IN_A_SEGMENT)
+    ]
+    pairs = [pair for pair in combinations(dimensions, 2) if pair[0].name != pair[1].name]
+    for crossed in [*combinations(dimensions, 1), *pairs]:
+        yield from _empty_in_cells(crossed, unscored)
+
+
+def _empty_in_cells(
+    crossed: Sequence[Dimension], unscored: dict[str, np.ndarray]
+) -> Iterator[EmptyScores]:
+    shape = [dimension.size for dimension in crossed]
+
+    def cells(rows: np.ndarray | slice) -> np.ndarray:
+        return np.sort(np.ravel_multi_index([one.codes[rows] for one in crossed], shape))
+
+    def count(ordered: np.ndarray, cell: np.ndarray) -> np.ndarray:
+        return ordered.searchsorted(cell, "right") - ordered.searchsorted(cell)
+
+    empty = {system: cells(rows) for system, rows in unscored.items()}
+    often = [own[count(own, own) >= FEWEST_EMPTY_IN_A_SEGMENT] for own in empty.values()]
+    if not len(lacking := np.unique(np.concatenate(often))):
+        return
+    for cell, size in zip(lacking, count(cells(slice(None)), lacking).tolist(), strict=True):
+        values = list(zip(crossed, map(int, np.unravel_index(cell, shape)), strict=True))
+        # A category's last code is for the rest of the rows, and a number's for missing ones.
+        if all(one.is_number or code < len(one.labels) for one, code in values):
+            name = " & ".join(one.describe(code, code + 1) for one, code in values)
+            counts = {system: int(count(own, cell)) for system, own in empty.items()}
+            yield EmptyScores(name, size, counts)
 
 
 def _leave_out_unscored(

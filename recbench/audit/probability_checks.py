@@ -9,6 +9,8 @@ from recbench.evaluation.roc import auc
 
 ROWS_SAMPLED, FAR_BELOW_CHANCE = 200_000, 0.4
 CLEARLY_TOO_HIGH = 1.1
+PERFECT_AUC = 0.9999
+SEEMS_TO_LEAK = "tells clicks from non-clicks perfectly, so it seems to be made from the labels"
 
 
 def probability_warnings(

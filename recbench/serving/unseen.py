@@ -59,8 +59,13 @@ class Unseen:
         return [f"Values that training never saw: {', '.join(shares)}."] if shares else []
 
     def empty_columns(self) -> list[str]:
-        fields = zip(self._vocabulary.fields, self._tallies, strict=True)
-        return [field.source for field, tally in fields if not tally.values]
+        """Of those that had values in training."""
+        fields = zip(self._vocabulary.fields, self._vocabulary.known, self._tallies, strict=True)
+        return [
+            field.source
+            for field, known, tally in fields
+            if not tally.values and any(value != "" for value in known[:2].to_pylist())
+        ]
 
     def warnings(self) -> list[str]:
         vocabulary = self._vocabulary

@@ -283,24 +283,22 @@ def test_a_tail_of_zeros_is_pointed_out(cli, lists):
     assert "Both sides score 0 on Recall@3 α=0.1" in " ".join(done.out.split())
 
 
-@pytest.mark.parametrize(
-    ("target", "flags"),
-    [
-        ("other", ()),
-        ("other", ("--metrics", "mrr", "--gate", "mrr")),
-        ("hit", ("--alpha", 0.1)),
-    ],
-    ids=["another truth", "another metric", "only a tail without hits"],
-)
-def test_lists_without_a_counted_hit_get_no_decision(cli, lists, target, flags):
-    lists["truth"].assign(i=target).to_csv("truth.csv", index=False)
-    done = cli("compare", "new.csv", "old.csv", *LISTS, *flags, "--fail")
-    assert done.status == 2 and "neither has a hit" in " ".join(done.out.split())
-
-
-def test_stored_lists_without_a_hit_get_no_decision(cli, lists):
-    lists["truth"].assign(i="other").to_csv("truth.csv", index=False)
+@pytest.mark.parametrize("matched", [0, 20], ids=["no hit", "a few hits"])
+def test_lists_with_hardly_a_hit_get_no_decision_from_files_or_runs(cli, lists, matched):
+    truth = lists["truth"]
+    truth.assign(i=truth.i.where(truth.u < matched, "other")).to_csv("truth.csv", index=False)
     for name in ("old", "new"):
         assert cli("judge", f"{name}.csv", *LISTS, "--out", name).status == 0
-    done = cli("report", "old", "--baseline", "new")
+    for command in (
+        ("compare", "old.csv", "new.csv", *LISTS, "--fail"),
+        ("compare", "old.csv", "new.csv", *LISTS, "--metrics", "mrr", "--gate", "mrr", "--fail"),
+        ("report", "new", "--baseline", "old"),
+    ):
+        done = cli(*command)
+        assert done.status == 2
+        assert f"neither has more than {matched * 3 // 4}." in " ".join(done.out.split())
+
+
+def test_a_gate_on_only_a_tail_of_zeros_gives_no_decision(cli, lists):
+    done = cli("compare", "new.csv", "old.csv", *LISTS, "--alpha", 0.1, "--fail")
     assert done.status == 2 and "neither has a hit" in " ".join(done.out.split())

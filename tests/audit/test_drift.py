@@ -349,3 +349,22 @@ def test_a_few_rows_say_that_they_are_few(rows):
 def test_bad_input_is_refused_by_name(new, options, message):
     with pytest.raises(recbench.RecbenchError, match=message):
         recbench.drift(make_log(0)[:99], new, **options)
+
+
+@pytest.mark.parametrize(
+    ("change", "passes"),
+    [
+        (lambda log: log, True),
+        (lambda log: pd.concat([log[:40]] * 100), False),
+        (lambda log: log.assign(user=log.user % 40), False),
+    ],
+    ids=["as usual", "repeated rows", "merged ids"],
+)
+def test_users_with_far_more_rows_than_usual_excuse_no_change(change, passes):
+    old, new = (
+        make_log(seed).drop(columns="time").assign(user=lambda log: log.index % 2000)
+        for seed in (0, 1)
+    )
+    table = recbench.drift(old, change(new), user="user")
+    assert table.attrs["passes"] == passes
+    assert ("a user now has 100 rows" in " ".join(table.attrs["text"].split())) != passes

@@ -286,3 +286,15 @@ def test_rows_left_out_for_a_third_system_are_not_passed_unchecked(cli, judge, l
     done = cli("compare", "run", "--baseline", "old", "--candidate", "new", "--fail")
     assert done.status == status
     assert ("at least 300 of 3,000 rows" in " ".join(done.out.split())) == bool(status)
+
+
+def test_the_baselines_empty_scores_do_not_excuse_those_of_a_third_system(cli, judge):
+    systems = {
+        "old": without_scores(scores(0.5, 1, 3000), range(120)),
+        "new": scores(0.1, 2, 3000),
+        "patchy": without_scores(scores(0.1, 3, 3000), range(200, 300)),
+    }
+    stacked = pd.concat(frame.assign(model=name) for name, frame in systems.items())
+    judge("run", stacked, "--by", "model", "--row", "id")
+    done = cli("compare", "run", "--baseline", "old", "--candidate", "new", "--fail")
+    assert done.status == 2 and "at least 100 of 3,000 rows" in " ".join(done.out.split())

@@ -307,3 +307,29 @@ def test_the_decisions_file_names_a_segment_that_was_not_checked(cli):
     assert cli("compare", "log.parquet", *flags).status == 0
     (candidate,) = json.loads(Path("out/decision.json").read_text())["candidates"]
     assert candidate["decision"] == "ship" and "site=office" in candidate["reasons"][-1]
+
+
+def test_a_small_pair_of_values_without_scores_holds_a_candidate():
+    frame = log()
+    frame.loc[:59, ["site", "device", "new"]] = "kids", "tv", np.nan
+    frame.loc[5000:6000, "site"], frame.loc[7000:8000, "device"] = "kids", "tv"
+    table = recbench.compare(frame, **SIDES, segments=["site", "device"])
+    assert table.attrs["verdict"].endswith("has for site=kids & device=tv (60 of 60 rows).")
+
+
+@pytest.mark.parametrize(("lacking", "passes"), [(["live"], False), (["live", "new"], True)])
+def test_a_segment_that_only_the_candidate_scores_is_not_passed_unchecked(lacking, passes):
+    frame = log()
+    frame["site"] = frame.site.where(frame.index >= 600, "kids")
+    frame.loc[frame.site == "kids", lacking] = np.nan
+    table = recbench.compare(frame, **SIDES, segments="site")
+    assert table.attrs["passes"] == passes
+    assert ("unchecked for site=kids (600 of 600 rows)" in table.attrs["verdict"]) != passes
+
+
+def test_a_copy_of_the_labels_gets_no_decision_unless_the_baseline_is_perfect_too():
+    frame = log(rows=6000)
+    frame["new"] = 0.01 + 0.98 * frame.clicked
+    table = recbench.compare(frame, **SIDES)
+    assert not table.attrs["passes"] and "made from the labels" in table.attrs["verdict"]
+    assert recbench.compare(frame.assign(live=frame.new), **SIDES).attrs["passes"]

@@ -281,3 +281,14 @@ def test_a_slice_of_a_constant_model_is_found_and_the_lack_of_ranking_is_noted(l
     found = recbench.slices(log.assign(p=0.25), probability="p")
     assert list(found["slice"]) == ["site=a & device=phone"]
     assert any("their AUC is 0.50" in note for note in found.attrs["notes"])
+
+
+def test_a_copy_of_the_labels_does_not_pass(log):
+    found = recbench.slices(log.assign(p=log.click * 1.0), probability="p")
+    assert not found.attrs["passes"] and "made from the labels" in found.attrs["verdict"]
+
+
+def test_scores_that_rank_within_a_narrow_spread_are_not_taken_for_a_constant(log):
+    log = log.query("site != 'a'")
+    narrow = log.click.mean() + 1e-4 * (log.p - log.p.mean())
+    assert recbench.slices(log.assign(p=narrow), probability="p").attrs["passes"]

@@ -104,3 +104,11 @@ def test_one_of_several_systems_is_examined(people):
     systems = [lists_that_fail(people.country == name).assign(model=name) for name in ("se", "dk")]
     options = {"attributes": people, "by": "model", "model": "dk"}
     assert found(pd.concat(systems), **options) == ["country=dk"]
+
+
+@pytest.mark.parametrize("hits", [0, 5])
+def test_lists_with_hardly_a_hit_do_not_pass(people, hits):
+    items = TRUTH.item.where(TRUTH.user_id < hits, 99)
+    lists = pd.DataFrame({"user": USERS, "item": items, "rank": 1})
+    table = recbench.slices(lists, truth=TRUTH, attributes=people)
+    assert not table.attrs["passes"] and f"a hit, and there are {hits}." in table.attrs["verdict"]

@@ -293,3 +293,10 @@ def test_a_column_that_has_lost_all_its_values_is_named(cli, clicks, column):
     clicks.assign(**{column: ""}).to_csv("lost.csv", index=False)
     done = cli("score", "m", "lost.csv", "--out", "out.csv")
     assert f"No row has a value in {column!r}, which" in done.err
+
+
+def test_a_column_that_was_empty_in_training_too_is_not_named(cli, clicks):
+    clicks.assign(spare="").to_csv("spare.csv", index=False)
+    fit(cli, data="spare.csv")
+    done = cli("score", "m", "spare.csv", "--out", "out.csv")
+    assert done.status == 0 and "No row has" not in done.err

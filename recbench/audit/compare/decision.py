@@ -10,6 +10,7 @@ from recbench.audit.compare.segment_tests import SegmentTests
 from recbench.audit.compare.segments import Segments
 from recbench.audit.dimensions import Slice
 from recbench.audit.predictions_file import FEWEST_EMPTY_IN_A_SEGMENT, EmptyScores
+from recbench.audit.probability_checks import PERFECT_AUC, SEEMS_TO_LEAK
 from recbench.errors import RecbenchError, unknown
 from recbench.evaluation.comparison import Comparison, PairedTest, Verdict
 from recbench.evaluation.corrections import holm
@@ -22,6 +23,7 @@ from recbench.evaluation.metrics.ranking import Ndcg, Recall, TailMean, WholeNdc
 from recbench.evaluation.metrics.requests import RequestAuc
 from recbench.evaluation.metrics.users import UserAuc, WorstLoss
 from recbench.evaluation.periods import ByPeriod
+from recbench.evaluation.units import FEWEST_UNITS
 from recbench.report.model import FAILED, NOT_TESTED, PASSED
 from recbench.text import counted, listed
 
@@ -29,6 +31,7 @@ TOLERATED_SHARE, TOLERATED_MISCALIBRATION, TOLERATED_BASIS_POINTS = 0.001, 0.01,
 """The default tolerances. The first is a share of the baseline's value."""
 MOST_EMPTY_SHARE, MOST_LEFT_OUT_SHARE = 0.01, 0.1
 """Of the rows or clicks that the candidate lacks beyond the baseline, and of all rows left out."""
+MOST_UNCHECKED_IN_A_SEGMENT = 0.5
 MOST_USERS_NAMED = 6
 SAME_UNITS: dict[type, str] = {UserAuc: Auc.name, RequestAuc: Auc.name, WorstLoss: LogLoss.name}
 IN_SEGMENTS: tuple[Metric, ...] = Auc(), LogLoss(), RequestAuc()
@@ -54,6 +57,8 @@ class Pair:
     """Sentences on what holds the candidate, whatever its metrics."""
     unchecked: list[str] = field(default_factory=list)
     """Sentences on what could not be tested."""
+    users_with_a_hit: Sequence[int] = ()
+    """For ranked lists: of each side, at each K."""
     segments: Segments | None = None
     rows: tuple[Seeds, Seeds] | None = None
     """The candidate's and the baseline's, in the order that `segments` knows."""
@@ -93,14 +98,15 @@ class Pair:
             (name, rows): empty[self.candidate] - empty[self.baseline]
             for name, rows, empty in segments
         }
-        places = [
-            f"{name} ({count:,} of {rows:,} rows)"
-            for (name, rows), count in sorted(more.items(), key=lambda one: -one[1] / one[0][1])
-            if count >= max(FEWEST_EMPTY_IN_A_SEGMENT, MOST_LEFT_OUT_SHARE * rows)
-        ]
-        if places and not self.faults:
+        if (places := _mostly_empty(more, MOST_LEFT_OUT_SHARE)) and not self.faults:
             self.faults.append(
-                f"{self.candidate} lacks scores that {self.baseline} has for {listed(places, 3)}."
+                f"{self.candidate} lacks scores that {self.baseline} has for {places}."
+            )
+        fewer = {segment: -count for segment, count in more.items()}
+        if places := _mostly_empty(fewer, MOST_UNCHECKED_IN_A_SEGMENT):
+            self.unchecked.append(
+                f"{self.candidate} is unchecked for {places}, where {self.baseline} has no score. "
+                "Give those rows the score that they are served with, or remove them."
             )
 
     def check_missing_lists(self, count: int, users: Sequence[str] = ()) -> None:
@@ -111,6 +117,16 @@ class Pair:
                 f"{self.candidate} gives no list to {counted(count, 'user')} whom "
                 f"{self.baseline} serves{named}."
             )
+
+
+def _mostly_empty(empty: Mapping[tuple[str, int], int], share: float) -> str:
+    """From the empty scores in each segment, which is given by its name and its rows."""
+    places = (
+        f"{name} ({count:,} of {rows:,} rows)"
+        for (name, rows), count in sorted(empty.items(), key=lambda one: -one[1] / one[0][1])
+        if count >= max(FEWEST_EMPTY_IN_A_SEGMENT, share * rows)
+    )
+    return listed(places, 3)
 
 
 @dataclass
@@ -266,19 +282,33 @@ def decide(
         )
     for pair in pairs:
         _check_for_hits(pair, [c for c in decisions[pair.candidate].gated if c.pair is pair])
+        _check_for_a_leak(pair)
     _decide_in_segments(pairs, searches, decisions)
     return list(decisions.values())
 
 
 def _check_for_hits(pair: Pair, gated: Sequence[Change]) -> None:
-    """Lists without a hit look the same, however much worse one of them is."""
+    """Lists with hardly a hit look the same, however much worse one of them is."""
     of_hits = [c for c in gated if isinstance(c.metric, Recall | Ndcg | WholeNdcg | GroupMean)]
-    if gated and all(change.is_zero_for_both for change in of_hits or gated):
-        pair.unchecked.append(
-            f"{pair.candidate} cannot be tested against {pair.baseline}: neither has a hit that "
-            "a gated metric counts. Check that the truth holds the held-out items, with the "
-            "lists' ids, or give a larger --k or --alpha."
-        )
+    ranks_every_item = any(isinstance(change.metric, WholeNdcg) for change in gated)
+    most = max(pair.users_with_a_hit, default=FEWEST_UNITS)
+    if most < FEWEST_UNITS and not ranks_every_item:
+        lack = f"a test takes {FEWEST_UNITS} users with a hit, and neither has more than {most}"
+    elif gated and all(change.is_zero_for_both for change in of_hits or gated):
+        lack = "neither has a hit that a gated metric counts"
+    else:
+        return
+    pair.unchecked.append(
+        f"{pair.candidate} cannot be tested against {pair.baseline}: {lack}. Check that the truth "
+        "holds the held-out items, with the lists' ids, or give a larger --k or --alpha."
+    )
+
+
+def _check_for_a_leak(pair: Pair) -> None:
+    """If the baseline is perfect too, the data is simply that easy."""
+    new, old = pair.new.get(Auc()), pair.old.get(Auc())
+    if new and old and not new.reason and old.mean < PERFECT_AUC <= new.mean:
+        pair.unchecked.append(f"{pair.candidate} {SEEMS_TO_LEAK}.")
 
 
 def _decide_in_segments(

@@ -1,6 +1,6 @@
 """Files of ranked lists, each judged as `judge` would. The first is the baseline."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,7 +20,7 @@ from recbench.evaluation.estimates import Estimates, UngroupedUsers, estimates
 from recbench.evaluation.metrics.base import Metric, metric_of
 from recbench.evaluation.metrics.groups import MEMBERSHIP, GroupMean
 from recbench.evaluation.metrics.plugins import ListMetric
-from recbench.evaluation.metrics.ranking import DRAWN, Ndcg, Recall, TailMean, WholeNdcg
+from recbench.evaluation.metrics.ranking import DRAWN, Ndcg, NoHit, Recall, TailMean, WholeNdcg
 from recbench.options import DEFAULT_ALPHAS, DEFAULT_CUTOFFS
 from recbench.store.records import Measure
 
@@ -39,7 +39,7 @@ def of_lists(options: CompareOptions) -> Measurements:
         TypeAdapter(Extras).validate_python(options.metrics),
         _names(options.data),
     )
-    found, without_list, notes = [], [], []
+    found, without_list, hits, notes = [], [], [], []
     if left_out := [name for name in extras if name in OF_ALL_LISTS]:
         notes.append(f"Not compared, as neither way is better: {', '.join(left_out)}. Use judge.")
     traits = None
@@ -53,13 +53,21 @@ def of_lists(options: CompareOptions) -> Measurements:
         metrics += gated_groups(judged.measures, options.gate, by_default=True)
         found.append(list_estimates(judged.rows, metrics))
         without_list.append(lists.without_list)
+        hits.append(users_with_a_hit(judged.measures, judged.sizes))
         notes += [*file.truth.notes, *(f"{name}: {note}" for note in (*file.notes, *lists.notes))]
     pairs = []
-    for name, new, unserved in zip(names[1:], found[1:], without_list[1:], strict=True):
-        pairs.append(pair := Pair(name, names[0], new, found[0]))
-        lost = unserved.filter(pc.invert(pc.is_in(unserved, without_list[0])))
+    for at, name in enumerate(names[1:], 1):
+        pairs.append(pair := Pair(name, names[0], found[at], found[0]))
+        pair.users_with_a_hit = [*hits[at], *hits[0]]
+        lost = without_list[at].filter(pc.invert(pc.is_in(without_list[at], without_list[0])))
         pair.check_missing_lists(len(lost), lost.to_pylist())
     return Measurements(file.truth.name, pairs, judged.sizes, notes)
+
+
+def users_with_a_hit(measures: Iterable[Measure], sizes: Mapping[str, int]) -> list[int]:
+    """At each K. Empty for clicks, and for old runs, which do not say."""
+    shares = (m.value for m in measures if isinstance(metric_of(m), NoHit) and m.value is not None)
+    return [round(sizes["users"] * (1 - share)) for share in shares]
 
 
 def tail_metrics(measures: Iterable[Measure], alphas: Sequence[float]) -> list[Metric]:

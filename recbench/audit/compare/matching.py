@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, count, product
 from pathlib import Path
 
+from recbench.audit.groups import LOST_TO_OTHERS, WITHOUT_SCORE
 from recbench.benchmarks.layout import grouped
 from recbench.benchmarks.stored import Stored, share_truth
 from recbench.errors import RecbenchError, printable, unknown
@@ -12,7 +13,6 @@ from recbench.store.records import OUTSIDE, Record, Run, name_of
 from recbench.text import listed
 
 MOST_NAMES = 8
-WITHOUT_SCORE = "rows without a score"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +58,13 @@ class StoredSystem:
         return self.sizes.get(WITHOUT_SCORE, 0)
 
     @property
-    def most_unscored(self) -> int:
-        """Of any system that was judged on the same rows. They were left out for all of them."""
-        own = (self.finished or self.records)[0]
-        alike = (record for record in self.run.records if record.sample == own.sample)
-        return max(record.sizes.get(WITHOUT_SCORE, 0) for record in alike)
+    def left_out(self) -> int:
+        """Those, and the rows that it left out because another system in the file lacked them."""
+        return self.unscored + self.sizes.get(LOST_TO_OTHERS, 0)
 
     @property
     def rows_given(self) -> int:
-        return self.sizes.get("rows", 0) + self.unscored
+        return self.sizes.get("rows", 0) + self.left_out
 
     def shares_truth(self, other: "StoredSystem") -> bool:
         return self._has_truth_of(other) or self.lacks_other_rows_than(other)
@@ -76,7 +74,7 @@ class StoredSystem:
         sides = self, other
         return (
             all(s.run.info.is_judged and s.run.info.benchmark == "selective" for s in sides)
-            and any(side.unscored for side in sides)
+            and any(side.left_out for side in sides)
             and self.rows_given == other.rows_given
             and not self._has_truth_of(other)
         )

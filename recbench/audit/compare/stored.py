@@ -9,7 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from recbench.audit.compare.decision import Measurements, Pair
-from recbench.audit.compare.lists import gated_groups, list_estimates, tail_metrics, values_column
+from recbench.audit.compare.lists import (
+    gated_groups,
+    list_estimates,
+    tail_metrics,
+    users_with_a_hit,
+    values_column,
+)
 from recbench.audit.compare.matching import Matching, StoredSystem, match, names_of
 from recbench.audit.compare.options import CompareOptions
 from recbench.audit.compare.segments import Segments
@@ -166,14 +172,17 @@ class _Reader:
             return pair
         pair.new, pair.old = self._estimates(pair, new, old, kept)
         pair.check_missing_lists(*_lost_lists(new, old))
-        if new.unscored or old.unscored:
+        firsts = (system.finished[0] for system in (new, old) if system.finished)
+        pair.users_with_a_hit = [
+            count for r in firsts for count in users_with_a_hit(r.measures, r.sizes)
+        ]
+        if new.left_out or old.left_out:
             count = new.sizes["rows"] if kept is None else len(kept)
             pair.check_empty_scores(new.unscored, old.unscored, count, new.rows_given)
+            lost = new.rows_given - count - new.unscored - old.unscored
+            pair.check_rows_lost_to_others(lost, new.rows_given)
             clicks = [system.sizes.get("clicks", 0) for system in (new, old)]
             pair.check_unscored_clicks(clicks[1] - clicks[0], clicks[1])
-        most = max(new.most_unscored, old.most_unscored)
-        lost = most - new.unscored - old.unscored
-        pair.check_rows_lost_to_others(lost, new.sizes.get("rows", 0) + most)
         if new.path != old.path and new.succeeds(old):
             shared = pair.new.keys() & pair.old.keys()
             if any(pair.new[metric].values != pair.old[metric].values for metric in shared):
@@ -372,7 +381,7 @@ def _rows_of_both(new: StoredSystem, old: StoredSystem) -> np.ndarray | None:
         return None
     ids = (_rows(system, r)["row"].to_numpy() for system in (new, old) for r in system.finished)
     kept = reduce(np.intersect1d, ids)
-    if len(kept) < max(new.rows_given - new.unscored - old.unscored, 1):
+    if len(kept) < max(new.rows_given - new.left_out - old.left_out, 1):
         return None
     truths = {_click_rows(system, system.finished[0], kept)[0].key for system in (new, old)}
     return kept if len(truths) == 1 else None

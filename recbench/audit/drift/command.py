@@ -28,6 +28,8 @@ from recbench.report.model import Report
 from recbench.text import counted, listed
 
 FEWEST_ROWS = 100
+MOST_GROWTH_OF_A_USER = 10
+"""In rows, beyond what a longer file explains."""
 NAMED_LIKE_A_TIME = re.compile(r"(^|[\W_])(date|datetime|time|timestamp|day|hour|dt|ds|ts)$", re.I)
 NO_PROFILE = (
     "this model has no profile of its data, and its vocabulary cannot show a changed mix of ids, "
@@ -114,6 +116,13 @@ def _untested(results: list[CheckResult], checker: Checker, users: int | None) -
         return f"there are too few rows. Each side needs {FEWEST_ROWS}"
     if min(users or math.inf, profile.users or math.inf) < FEWEST_UNITS:
         return f"there are too few users. Each side needs {FEWEST_UNITS}"
+    # Chance is widened for heavy users, so copied rows or merged ids would excuse any change.
+    usual = (profile.rows_per_user or math.inf) * max(checker.rows / profile.rows, 1)
+    if users and checker.rows / users > MOST_GROWTH_OF_A_USER * usual:
+        return (
+            f"a user now has {checker.rows / users:,.0f} rows on average, where about {usual:,.0f} "
+            "at most would be usual. Look for repeated rows, or for users' ids that were merged"
+        )
     for one in (one for one in results if one.check in ("score", "click_rate")):
         if math.isnan(one.reference):
             return f"the reference does not record what is usual for {one.column}"

@@ -11,7 +11,7 @@ import pyarrow as pa
 from recbench import progress
 from recbench.audit.base import short_name
 from recbench.audit.by_period import by_period
-from recbench.audit.groups import Grouping
+from recbench.audit.groups import LOST_TO_OTHERS, WITHOUT_SCORE, Grouping
 from recbench.audit.judge.options import JudgeOptions
 from recbench.audit.judge.results import Judged, JudgedCell, family_of
 from recbench.audit.predictions_file import PredictionsFile, TruthColumns, read_predictions
@@ -48,6 +48,8 @@ class UncertaintySource(NamedTuple):
     variants: Variants
     unscored: int = 0
     """How many of its rows the file gave no score."""
+    left_out: int = 0
+    """Those, and its rows that the file gave no score for another system."""
     column: str | None = None
     control: str | None = None
 
@@ -185,7 +187,8 @@ class ClickJudge:
         return self._by_period[first]
 
     def _unscored(self, method: UncertaintySource) -> dict[str, int]:
-        return {"rows without a score": method.unscored} if method.unscored else {}
+        sizes = {WITHOUT_SCORE: method.unscored, LOST_TO_OTHERS: method.left_out - method.unscored}
+        return {name: count for name, count in sizes.items() if count}
 
     def _rate(self, rows: np.ndarray) -> float:
         return self.options.click_rate or self.truth.take(rows).rate
@@ -227,9 +230,12 @@ class ClickJudge:
         systems: dict[Cell, dict[str, UncertaintySource]] = defaultdict(dict)
         for group, rows in self.groups.rows.items():
             methods = systems[Cell(group.model, seed=group.seed, part=group.holdout)]
-            variants, unscored, *_ = methods.get(group.method, UncertaintySource({}))
-            unscored = max(unscored, self.groups.unscored[group])
-            methods[group.method] = UncertaintySource(variants | {group.variant: rows}, unscored)
+            known = methods.get(group.method, UncertaintySource({}))
+            methods[group.method] = UncertaintySource(
+                known.variants | {group.variant: rows},
+                max(known.unscored, self.groups.unscored[group]),
+                max(known.left_out, self.groups.left_out[group]),
+            )
         cells: dict[Cell, UncertaintySource] = {}
         for system, methods in systems.items():
             own = {}

@@ -15,6 +15,7 @@ from recbench.audit.slices.confirm import FEWEST_ROWS, RANKING_SHARE, first_half
 from recbench.audit.slices.cross_tables import Best, CrossTables
 from recbench.audit.slices.observations import BINS, Observations, Recalibration, ScoreBins
 from recbench.audit.slices.search import LOWEST_SCORE, SHORTLIST
+from recbench.evaluation import roc
 from recbench.evaluation.intervals import LEVEL
 
 MOST_PROPOSED = 3
@@ -79,9 +80,25 @@ def ranking_failures(
             left.remove(best)
 
 
-def overall_auc(observations: Observations) -> float:
-    binned = observations.binned()
-    return _auc(binned, binned.observed) if _rarer_class(binned) >= FEWEST_OF_A_CLASS else math.nan
+def overall_auc(observations: Observations) -> tuple[float, float]:
+    """With its standard error under chance. A sample of each class gives the AUC of all rows."""
+    rows, _ = _sample(observations, np.ones(len(observations), bool))
+    clicks = int(np.count_nonzero(labels := observations.observed[rows]))
+    if not 0 < clicks < len(rows):
+        return math.nan, math.nan
+    error = math.sqrt(len(rows) / (12 * clicks * (len(rows) - clicks)))
+    return roc.auc(labels, observations.expected[rows]), error
+
+
+def _sample(observations: Observations, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some rows of each class, and how many rows each stands for."""
+    rng, rows, weights = np.random.default_rng(0), [], []
+    for is_click in (False, True):
+        own = np.flatnonzero(mask & ((observations.observed > 0) == is_click))
+        some = rng.choice(own, min(len(own), MOST_OF_A_CLASS), replace=False)
+        rows.append(some)
+        weights.append(np.full(len(some), len(own) / max(len(some), 1)))
+    return np.concatenate(rows), np.concatenate(weights)
 
 
 class _Rows:
@@ -115,7 +132,7 @@ class _Rows:
 
     def _worst_ranked(self, depth: int) -> RankingCandidate | None:
         """A sample of the rows makes a shortlist, and all of them decide."""
-        rows, weights = self._sample()
+        rows, weights = _sample(self._all, self._left)
         if (self._all.observed[rows] > 0).sum() < FEWEST_OF_A_CLASS:
             return None
         binned, sample = self._binned, self._all.take(rows)
@@ -145,7 +162,7 @@ class _Rows:
 
     def _with_constant_scores(self, depth: int) -> Iterator[RankingCandidate]:
         """The slice that holds most of a score that is common, among scores that seldom tie."""
-        rows, _ = self._sample()
+        rows, _ = _sample(self._all, self._left)
         scores, counts = np.unique(self._all.expected[rows], return_counts=True)
         second, most = np.sort(np.append(counts, [0, 0]))[-2:]
         if most < max(FEWEST_ROWS, SPIKE * second):
@@ -162,16 +179,6 @@ class _Rows:
         is_common = (self._all.expected[rows] == scores[counts.argmax()]).astype(float)
         for candidate in self._tables(depth, rows, [None, is_common]).best(purest)[:1]:
             yield RankingCandidate(candidate.conditions, is_constant=True)
-
-    def _sample(self) -> tuple[np.ndarray, np.ndarray]:
-        """Some rows of each class, and how many rows each stands for."""
-        rng, rows, weights = np.random.default_rng(0), [], []
-        for is_click in (False, True):
-            own = np.flatnonzero(self._left & ((self._all.observed > 0) == is_click))
-            some = rng.choice(own, min(len(own), MOST_OF_A_CLASS), replace=False)
-            rows.append(some)
-            weights.append(np.full(len(some), len(own) / max(len(some), 1)))
-        return np.concatenate(rows), np.concatenate(weights)
 
     def _tables(
         self, depth: int, rows: np.ndarray, amounts: Sequence[np.ndarray | None]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from recbench.audit.probability_checks import PERFECT_AUC, SEEMS_TO_LEAK
 from recbench.audit.slices.results import Finding, Overall, Slices
 from recbench.evaluation.intervals import Z_95
 from recbench.evaluation.metrics.clicks import FEWEST_OF_A_CLASS
@@ -60,9 +61,8 @@ def click_report(
         "it. Clicks, predictions and ratios are shown without the correction.",
     ]
     untested = _untested(found, asked)
-    if _may_be_chance(found):
-        untested = f"the scores are not shown to rank the rows at all: their AUC is {found.auc:.2f}"
-        notes = [f"Over all rows, {untested}."] * has_error + notes
+    if doubt := _doubt_of_the_scores(found):
+        untested, notes = doubt, [f"Over all rows, {doubt}."] * has_error + notes
     if unscored > MOST_UNSCORED:
         untested = f"{unscored:.0%} of the rows have no score"
     if min(total.observed, total.rows - total.observed) < FEWEST_OF_A_CLASS:
@@ -97,6 +97,8 @@ def user_report(
     lines = [Row([*_cells(one, ".4f"), _p(one)], "bad") for one in found.findings]
     verdict = f"No group of users is confirmed to be served worse than the rest, by {metric}"
     untested = _untested(found, asked)
+    if not untested and found.hits < FEWEST_UNITS:
+        untested = f"a test takes {FEWEST_UNITS} users with a hit, and there are {found.hits}"
     if found.findings:
         worst = found.findings[0]
         verdict = (
@@ -138,13 +140,14 @@ def _untested(found: Slices, asked: Sequence[str]) -> str:
     return "" if found.searched else "no column could be searched"
 
 
-def _may_be_chance(found: Slices) -> bool:
-    """A constant is well calibrated, and no slice of it ranks worse than the rest."""
-    clicks, rows = found.total.observed, found.total.rows
-    if min(clicks, rows - clicks) < FEWEST_OF_A_CLASS:
-        return False
-    error = math.sqrt(rows / (12 * clicks * (rows - clicks)))  # of the AUC, under chance
-    return found.auc - Z_95 * error < LOWEST_AUC
+def _doubt_of_the_scores(found: Slices) -> str:
+    """A constant and a copy of the labels are both calibrated, and alike in every slice."""
+    auc, error = found.auc
+    if min(found.hits, found.total.rows - found.hits) < FEWEST_OF_A_CLASS:
+        return ""
+    if auc - Z_95 * error < LOWEST_AUC:
+        return f"the scores are not shown to rank the rows at all: their AUC is {auc:.2f}"
+    return f"the probability {SEEMS_TO_LEAK}" if auc >= PERFECT_AUC else ""
 
 
 def _click_table(findings: list[Finding]) -> Table:

@@ -62,8 +62,10 @@ class Slices(NamedTuple):
     unusable: list[str]
     """Columns with one value, or with none that is common enough."""
     users: int | None
-    auc: float
-    """Of all rows. NaN for a recommender, and where a class has too few rows."""
+    hits: int
+    """The clicks, or the users whose metric is above 0."""
+    auc: tuple[float, float]
+    """Of all rows, with its standard error. NaN for a recommender."""
 
 
 def find_slices(
@@ -120,7 +122,8 @@ def find_slices(
         searched=[name for name, own in by_name.items() if own],
         unusable=[name for name, own in by_name.items() if not own],
         users=users,
-        auc=math.nan if observations.is_metric else overall_auc(observations),
+        hits=int(np.count_nonzero(observations.observed)),
+        auc=(math.nan, math.nan) if observations.is_metric else overall_auc(observations),
     )
 
 
