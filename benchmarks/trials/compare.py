@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from recbench.audit.compare.decision import Change, Pair, decide
+from recbench.audit.compare.decision import Change, decide
+from recbench.audit.compare.pairs import Pair
 from recbench.evaluation.estimates import Estimates, UngroupedTruth, click_estimates, click_metrics
 from recbench.evaluation.metrics.base import Metric
 from recbench.evaluation.metrics.clicks import Calibration, NormalisedEntropy

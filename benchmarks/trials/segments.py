@@ -10,7 +10,8 @@ import pyarrow as pa
 from scipy.special import expit
 
 from recbench.audit.compare import segment_tests
-from recbench.audit.compare.decision import Decision, Pair, decide
+from recbench.audit.compare.decision import Decision, decide
+from recbench.audit.compare.pairs import Pair
 from recbench.audit.compare.segments import Segments
 from recbench.evaluation.columns import Categories
 from recbench.evaluation.estimates import ScoredRows, UngroupedTruth, click_estimates, click_metrics

@@ -1,18 +1,17 @@
 """The one reader of a table of click predictions, for `judge`, `compare` and `slices`."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from itertools import combinations
-from typing import NamedTuple, Self, cast
+from typing import Self, cast
 
 import numpy as np
 import pyarrow as pa
 
 from recbench import progress
 from recbench.audit.base import AuditOptions, short_name
-from recbench.audit.dimensions import Dimension, dimensions_of
+from recbench.audit.empty_scores import EmptyScores, empty_scores
 from recbench.audit.groups import Grouping, Groups
 from recbench.audit.probability_checks import probability_warnings
 from recbench.data.clicks.table import Field
@@ -23,7 +22,6 @@ from recbench.data.users import FEWEST_GUESSED_USERS, NO_COLUMN, NO_USER, user_c
 from recbench.errors import RecbenchError
 from recbench.evaluation.columns import (
     Categories,
-    Column,
     Columns,
     RowReader,
     fields_of,
@@ -36,7 +34,6 @@ from recbench.evaluation.requests import REQUEST_NAME, request_codes
 from recbench.text import counted, listed
 
 LABEL_NAME = re.compile(r"(is[ _-]?)?(click(ed)?|clk|label)|target|y([ _-]?true)?", re.I)
-FEWEST_EMPTY_IN_A_SEGMENT = 50
 LARGEST_WEIGHT = 1e30
 SMALLEST_WEIGHT_KEPT = 1e-9
 """Weights that are all smaller are scaled up, since their products would round to 0."""
@@ -80,13 +77,6 @@ class TruthColumns:
             request = None
         label = self.label or _label_column(table, free)
         return replace(self, label=label, user=user, request=request)
-
-
-class EmptyScores(NamedTuple):
-    segment: str
-    rows: int
-    empty: dict[str, int]
-    """For each column of scores."""
 
 
 @dataclass
@@ -150,7 +140,7 @@ def read_predictions(
     segments, empty_in_segments = None, []
     if lacking := [name for name in names if empty[name]]:
         segments = read.take_all(columns.segments)
-        empty_in_segments = list(_empty_scores(segments, {n: read.arrays[n] for n in names}))
+        empty_in_segments = list(empty_scores(segments, {n: read.arrays[n] for n in names}))
         is_kept, groups = _leave_out_unscored(read, lacking, label, groups)
         ids = {name: column.take(np.flatnonzero(is_kept)) for name, column in ids.items()}
         segments = {name: column.take(np.flatnonzero(is_kept)) for name, column in segments.items()}
@@ -190,47 +180,6 @@ def read_predictions(
         columns, truth, scores, rows, empty, *clicks, user_ids, request_ids, marks, groups, notes
     )
     return replace(file, empty_in_segments=empty_in_segments)
-
-
-def _empty_scores(
-    segments: dict[str, Column], scores: dict[str, np.ndarray]
-) -> Iterator[EmptyScores]:
-    """In each value, and then in each pair of two columns' values."""
-    unscored = {name: np.flatnonzero(np.isnan(values)) for name, values in scores.items()}
-    if max(map(len, unscored.values())) < FEWEST_EMPTY_IN_A_SEGMENT:
-        return
-    dimensions = [
-        dimension
-        for name, column in segments.items()
-        for dimension in dimensions_of(name, column, FEWEST_EMPTY_IN_A_SEGMENT)
-    ]
-    pairs = [pair for pair in combinations(dimensions, 2) if pair[0].name != pair[1].name]
-    for crossed in [*combinations(dimensions, 1), *pairs]:
-        yield from _empty_in_cells(crossed, unscored)
-
-
-def _empty_in_cells(
-    crossed: Sequence[Dimension], unscored: dict[str, np.ndarray]
-) -> Iterator[EmptyScores]:
-    shape = [dimension.size for dimension in crossed]
-
-    def cells(rows: np.ndarray | slice) -> np.ndarray:
-        return np.sort(np.ravel_multi_index([one.codes[rows] for one in crossed], shape))
-
-    def count(ordered: np.ndarray, cell: np.ndarray) -> np.ndarray:
-        return ordered.searchsorted(cell, "right") - ordered.searchsorted(cell)
-
-    empty = {system: cells(rows) for system, rows in unscored.items()}
-    often = [own[count(own, own) >= FEWEST_EMPTY_IN_A_SEGMENT] for own in empty.values()]
-    if not len(lacking := np.unique(np.concatenate(often))):
-        return
-    for cell, size in zip(lacking, count(cells(slice(None)), lacking).tolist(), strict=True):
-        values = list(zip(crossed, map(int, np.unravel_index(cell, shape)), strict=True))
-        # A category's last code is for the rest of the rows, and a number's for missing ones.
-        if all(one.is_number or code < len(one.labels) for one, code in values):
-            name = " & ".join(one.describe(code, code + 1) for one, code in values)
-            counts = {system: int(count(own, cell)) for system, own in empty.items()}
-            yield EmptyScores(name, size, counts)
 
 
 def _leave_out_unscored(

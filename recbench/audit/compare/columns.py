@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from recbench import progress
 from recbench.audit.by_period import by_period
-from recbench.audit.compare.decision import Measurements, Pair, require_known
+from recbench.audit.compare.decision import require_known
 from recbench.audit.compare.options import CompareOptions
+from recbench.audit.compare.pairs import Measurements, Pair
 from recbench.audit.compare.segments import Segments
 from recbench.audit.predictions_file import PredictionsFile, TruthColumns, read_predictions
 from recbench.data.formats.text_table import TextTable

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from recbench.audit.compare.decision import Measurements, decide
+from recbench.audit.compare.decision import decide
 from recbench.audit.compare.options import FORMS, CompareOptions
+from recbench.audit.compare.pairs import Measurements
 from recbench.audit.compare.report import comparison_report
 from recbench.errors import RecbenchError
 from recbench.report.model import Report

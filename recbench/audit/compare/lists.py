@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from pydantic import TypeAdapter
 
 from recbench.audit.base import Source, short_name
-from recbench.audit.compare.decision import Measurements, Pair
 from recbench.audit.compare.options import FORMS, CompareOptions
+from recbench.audit.compare.pairs import Measurements, Pair
 from recbench.audit.history_file import traits_for
 from recbench.audit.list_options import OF_LISTS
 from recbench.audit.lists_file import read_lists

@@ -9,9 +9,9 @@ from recbench.audit.compare.decision import (
     SHARE_FOR_SEGMENTS,
     Change,
     Decision,
-    Measurements,
     status_of,
 )
+from recbench.audit.compare.pairs import Measurements
 from recbench.evaluation.metrics.base import BPS
 from recbench.evaluation.metrics.clicks import FEWEST_OF_A_CLASS, NormalisedEntropy
 from recbench.evaluation.metrics.ranking import RECALL_DIVISOR, Recall

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from recbench.audit.compare.decision import Measurements, Pair
 from recbench.audit.compare.lists import (
     gated_groups,
     list_estimates,
@@ -18,6 +17,7 @@ from recbench.audit.compare.lists import (
 )
 from recbench.audit.compare.matching import Matching, StoredSystem, match, names_of
 from recbench.audit.compare.options import CompareOptions
+from recbench.audit.compare.pairs import Measurements, Pair
 from recbench.audit.compare.segments import Segments
 from recbench.benchmarks.base import benchmark_named
 from recbench.benchmarks.layout import metrics_of
