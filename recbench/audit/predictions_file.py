@@ -102,7 +102,7 @@ class PredictionsFile:
     notes: list[str]
     """For the report: what was found unasked, weighted, left out or looks wrong."""
     empty_in_segments: Sequence[EmptyScores] = ()
-    """The segments in which some column lacks many scores."""
+    """The segments in which one of several columns lacks many scores."""
 
 
 def read_predictions(
@@ -140,7 +140,8 @@ def read_predictions(
     segments, empty_in_segments = None, []
     if lacking := [name for name in names if empty[name]]:
         segments = read.take_all(columns.segments)
-        empty_in_segments = list(empty_scores(segments, {n: read.arrays[n] for n in names}))
+        if len(names) > 1:  # it is costly, and only shows where one column lacks more than another
+            empty_in_segments = list(empty_scores(segments, {n: read.arrays[n] for n in names}))
         is_kept, groups = _leave_out_unscored(read, lacking, label, groups)
         ids = {name: column.take(np.flatnonzero(is_kept)) for name, column in ids.items()}
         segments = {name: column.take(np.flatnonzero(is_kept)) for name, column in segments.items()}
