@@ -63,3 +63,8 @@ class Units:
         signs = (-1.0) ** np.bitwise_count(numbers[:, None] & numbers[1:])
         values = np.array([value_of((1 + row)[self.groups]) for row in signs])
         return signs.T @ values / len(values)
+
+
+def fewest_hits(users: int) -> int:
+    """Of so many users, those who need a hit. Lists find a few targets of any truth by chance."""
+    return min(FEWEST_UNITS, -(-users // 10))

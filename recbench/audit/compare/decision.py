@@ -21,7 +21,7 @@ from recbench.evaluation.metrics.groups import GroupMean
 from recbench.evaluation.metrics.ranking import Ndcg, Recall, TailMean, WholeNdcg
 from recbench.evaluation.metrics.requests import RequestAuc
 from recbench.evaluation.metrics.users import UserAuc, WorstLoss
-from recbench.evaluation.units import FEWEST_UNITS
+from recbench.evaluation.units import fewest_hits
 from recbench.report.model import FAILED, NOT_TESTED, PASSED
 from recbench.text import listed
 
@@ -184,9 +184,9 @@ def _check_for_hits(pair: Pair, gated: Sequence[Change]) -> None:
     """Lists with hardly a hit look the same, however much worse one of them is."""
     of_hits = [c for c in gated if isinstance(c.metric, Recall | Ndcg | WholeNdcg | GroupMean)]
     ranks_every_item = any(isinstance(change.metric, WholeNdcg) for change in gated)
-    most = max(pair.users_with_a_hit, default=FEWEST_UNITS)
-    if most < FEWEST_UNITS and not ranks_every_item:
-        lack = f"a test takes {FEWEST_UNITS} users with a hit, and neither has more than {most}"
+    needed = fewest_hits(pair.users)
+    if (most := max(pair.users_with_a_hit, default=needed)) < needed and not ranks_every_item:
+        lack = f"a test takes {needed} users with a hit, and neither has more than {most}"
     elif gated and all(change.is_zero_for_both for change in of_hits or gated):
         lack = "neither has a hit that a gated metric counts"
     else:

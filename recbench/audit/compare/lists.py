@@ -58,7 +58,7 @@ def of_lists(options: CompareOptions) -> Measurements:
     pairs = []
     for at, name in enumerate(names[1:], 1):
         pairs.append(pair := Pair(name, names[0], found[at], found[0]))
-        pair.users_with_a_hit = [*hits[at], *hits[0]]
+        pair.users_with_a_hit, pair.users = [*hits[at], *hits[0]], judged.sizes["users"]
         lost = without_list[at].filter(pc.invert(pc.is_in(without_list[at], without_list[0])))
         pair.check_missing_lists(len(lost), lost.to_pylist())
     return Measurements(file.truth.name, pairs, judged.sizes, notes)

@@ -33,6 +33,7 @@ class Pair:
     """Sentences on what could not be tested."""
     users_with_a_hit: Sequence[int] = ()
     """For ranked lists: of each side, at each K."""
+    users: int = 0
     segments: Segments | None = None
     rows: tuple[Seeds, Seeds] | None = None
     """The candidate's and the baseline's, in the order that `segments` knows."""

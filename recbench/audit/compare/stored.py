@@ -172,6 +172,7 @@ class _Reader:
             return pair
         pair.new, pair.old = self._estimates(pair, new, old, kept)
         pair.check_missing_lists(*_lost_lists(new, old))
+        pair.users = new.sizes.get("users", 0)
         firsts = (system.finished[0] for system in (new, old) if system.finished)
         pair.users_with_a_hit = [
             count for r in firsts for count in users_with_a_hit(r.measures, r.sizes)

@@ -7,7 +7,7 @@ from recbench.audit.probability_checks import PERFECT_AUC, SEEMS_TO_LEAK
 from recbench.audit.slices.results import Finding, Overall, Slices
 from recbench.evaluation.intervals import Z_95
 from recbench.evaluation.metrics.clicks import FEWEST_OF_A_CLASS
-from recbench.evaluation.units import FEWEST_UNITS
+from recbench.evaluation.units import FEWEST_UNITS, fewest_hits
 from recbench.report.figures import Bar, Bars
 from recbench.report.model import FAILED, NOT_TESTED, PASSED, Report
 from recbench.report.tables import Cell, Row, Sheet, Table, Tone, columns_of
@@ -97,8 +97,8 @@ def user_report(
     lines = [Row([*_cells(one, ".4f"), _p(one)], "bad") for one in found.findings]
     verdict = f"No group of users is confirmed to be served worse than the rest, by {metric}"
     untested = _untested(found, asked)
-    if not untested and found.hits < FEWEST_UNITS:
-        untested = f"a test takes {FEWEST_UNITS} users with a hit, and there are {found.hits}"
+    if not untested and found.hits < (needed := fewest_hits(users)):
+        untested = f"a test takes {needed} users with a hit, and there are {found.hits}"
     if found.findings:
         worst = found.findings[0]
         verdict = (
