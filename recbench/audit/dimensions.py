@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +68,12 @@ def members(conditions: Slice, codes: Sequence[np.ndarray]) -> np.ndarray:
     """Which rows are in a slice, given each dimension's codes for them."""
     masks = [(codes[at] >= low) & (codes[at] < high) for at, low, high in conditions]
     return np.logical_and.reduce(masks)
+
+
+def pairs_of(dimensions: Sequence[Dimension]) -> list[tuple[int, int]]:
+    """By their positions. The values of one column of lists are not paired with each other."""
+    every = combinations(range(len(dimensions)), 2)
+    return [(a, b) for a, b in every if dimensions[a].name != dimensions[b].name]
 
 
 def describe(conditions: Slice, dimensions: Sequence[Dimension]) -> str:

@@ -1,12 +1,11 @@
 """The segments of a log in which some column of scores is often empty."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from recbench.audit.dimensions import Dimension, dimensions_of
+from recbench.audit.dimensions import Condition, Dimension, describe, dimensions_of, pairs_of
 from recbench.evaluation.columns import Column
 
 FEWEST_EMPTY_IN_A_SEGMENT = 50
@@ -31,9 +30,8 @@ def empty_scores(
         for name, column in segments.items()
         for dimension in dimensions_of(name, column, FEWEST_EMPTY_IN_A_SEGMENT)
     ]
-    pairs = [pair for pair in combinations(dimensions, 2) if pair[0].name != pair[1].name]
-    for crossed in [*combinations(dimensions, 1), *pairs]:
-        yield from _empty_in_cells(crossed, unscored)
+    for crossed in [*((at,) for at in range(len(dimensions))), *pairs_of(dimensions)]:
+        yield from _empty_in_cells([dimensions[at] for at in crossed], unscored)
 
 
 def _empty_in_cells(
@@ -52,9 +50,9 @@ def _empty_in_cells(
     if not len(lacking := np.unique(np.concatenate(often))):
         return
     for cell, size in zip(lacking, count(cells(slice(None)), lacking).tolist(), strict=True):
-        values = list(zip(crossed, map(int, np.unravel_index(cell, shape)), strict=True))
+        codes = list(enumerate(map(int, np.unravel_index(cell, shape))))
         # A category's last code is for the rest of the rows, and a number's for missing ones.
-        if all(one.is_number or code < len(one.labels) for one, code in values):
-            name = " & ".join(one.describe(code, code + 1) for one, code in values)
+        if all(crossed[at].is_number or code < len(crossed[at].labels) for at, code in codes):
+            name = describe(tuple(Condition(at, code, code + 1) for at, code in codes), crossed)
             counts = {system: int(count(own, cell)) for system, own in empty.items()}
             yield EmptyScores(name, size, counts)

@@ -46,33 +46,41 @@ def of_columns(options: CompareOptions) -> Measurements:
     for name in {*options.numeric, *options.multi} - set(options.segments):
         raise RecbenchError(f"--numeric and --multi describe --segments, which lacks {name!r}.")
     table = options.open(options.data[0])
-    file, has_room = _read(table, options, options.candidate)
+    file, workers = _read(table, options, options.candidate)
+    truth = _truth(file, options)
+    systems = {name: {0: ScoredRows(truth, scores)} for name, scores in file.scores.items()}
+    periods = by_period(systems, options.period, baseline) if options.time else None
+    notes = [*file.notes, *_notes_on_users(truth, options)]
+
     apart = _needing_their_own_rows(file, options.candidate, baseline)
     together = [name for name in options.candidate if not any(name in own for own in apart)]
-    found = _measured(table, file, together, options, has_room)
-    without_figures = options.model_copy(update={"out": None, "time": None})
+    pairs = _pairs(file, truth, together, options, workers) if together else []
+    drawn = {} if options.out is None else file.scores
+    with ThreadPoolExecutor(workers) as pool:
+        bins = pool.map(partial(reliability, truth), drawn.values())
+        curves = dict(zip(drawn, bins, strict=True))
     for candidates in apart:
-        own, has_room = _read(table, options, candidates)
-        more = _measured(table, own, candidates, without_figures, has_room)
-        found.pairs += more.pairs
-        found.notes.append(
-            f"The decision on {listed(candidates)} is from {more.sizes['rows']:,} rows: it keeps "
-            "those that only other candidates lack."
+        own, workers = _read(table, options, candidates)
+        pairs += _pairs(own, _truth(own, options), candidates, options, workers)
+        notes.append(
+            f"The decision on {listed(candidates)} is from {len(own.truth.labels):,} rows: it "
+            "keeps those that only other candidates lack."
         )
-    found.pairs.sort(key=lambda pair: options.candidate.index(pair.candidate))
-    return found
+    pairs.sort(key=lambda pair: options.candidate.index(pair.candidate))
+    return Measurements(table.path.name, pairs, truth.sizes(), notes, curves, periods)
 
 
 def _read(
     table: TextTable, options: CompareOptions, candidates: Sequence[str]
-) -> tuple[PredictionsFile, bool]:
-    """The rows that these and the baseline have scored, and whether there is memory to spare."""
+) -> tuple[PredictionsFile, int]:
+    """The rows that these and the baseline have scored, and how many to score at once."""
     names = [str(options.baseline), *candidates]
     columns = len(names) + len(options.segments) + bool(options.time)
     needed = table.estimated_rows() * (MEMORY_PER_ROW + MEMORY_PER_COLUMN * columns)
     require_memory(needed, f"Comparing on {table.path}", "Compare on a sample of the users.")
-    has_room = 2 * needed < available_memory()
-    return read_predictions(table, TruthColumns.of(options), names), has_room
+    # NumPy lets two systems be scored at once, which takes nearly twice the memory.
+    workers = min(2, pa.cpu_count()) if 2 * needed < available_memory() else 1
+    return read_predictions(table, TruthColumns.of(options), names), workers
 
 
 def _needing_their_own_rows(
@@ -90,32 +98,29 @@ def _needing_their_own_rows(
     return [*filter(None, [complete]), *([name] for name in affected if empty[name])]
 
 
-def _measured(
-    table: TextTable,
-    file: PredictionsFile,
-    candidates: Sequence[str],
-    options: CompareOptions,
-    has_room: bool,
-) -> Measurements:
-    """The pairs are those of `candidates`. The figures show every column that was read."""
-    truth, baseline = UngroupedTruth.of(file.truth), str(options.baseline)
+def _truth(file: PredictionsFile, options: CompareOptions) -> UngroupedTruth:
+    truth = UngroupedTruth.of(file.truth)
     if options.alpha and truth.users is None:
         raise RecbenchError("--alpha is a share of the users, so it needs --user COL.")
-    metrics = click_metrics(truth, options.alpha or DEFAULT_ALPHAS)
     for name in {*options.gate, *options.tolerance} & {m.name for m in REQUEST_METRICS}:
         if truth.requests is None:
             raise RecbenchError(f"{name} is about requests, so it needs --request COL.")
-    systems = {name: {0: ScoredRows(truth, scores)} for name, scores in file.scores.items()}
-    periods = by_period(systems, options.period, baseline) if options.time else None
-    paired = {name: file.scores[name] for name in (baseline, *candidates) if candidates}
-    # NumPy lets two systems be scored at once, which takes nearly twice the memory.
-    with ThreadPoolExecutor(min(2, pa.cpu_count()) if has_room else 1) as pool:
-        scored = pool.map(partial(click_estimates, truth, metrics=metrics), paired.values())
-        found = dict(zip(paired, progress.track(scored, "Scoring", len(paired)), strict=True))
-        drawn = {} if options.out is None else file.scores
-        curves = dict(
-            zip(drawn, pool.map(partial(reliability, truth), drawn.values()), strict=True)
-        )
+    return truth
+
+
+def _pairs(
+    file: PredictionsFile,
+    truth: UngroupedTruth,
+    candidates: Sequence[str],
+    options: CompareOptions,
+    workers: int,
+) -> list[Pair]:
+    baseline, metrics = str(options.baseline), click_metrics(truth, options.alpha or DEFAULT_ALPHAS)
+    scores = {name: file.scores[name] for name in (baseline, *candidates)}
+    with ThreadPoolExecutor(workers) as pool:
+        scored = pool.map(partial(click_estimates, truth, metrics=metrics), scores.values())
+        found = dict(zip(scores, progress.track(scored, "Scoring", len(scores)), strict=True))
+    rows = {name: {0: ScoredRows(truth, own)} for name, own in scores.items()}
     segments = Segments(truth)
     pairs = [Pair(name, baseline, found[name], found[baseline]) for name in candidates]
     for pair in pairs:
@@ -124,9 +129,8 @@ def _measured(
         more = file.empty_clicks[pair.candidate] - file.empty_clicks[baseline]
         pair.check_unscored_clicks(more, file.clicks)
         pair.check_unscored_segments(file.empty_in_segments)
-        pair.segments, pair.rows = segments, (systems[pair.candidate], systems[baseline])
-    notes = [*file.notes, *_notes_on_users(truth, options)]
-    return Measurements(table.path.name, pairs, truth.sizes(), notes, curves, periods)
+        pair.segments, pair.rows = segments, (rows[pair.candidate], rows[baseline])
+    return pairs
 
 
 def _notes_on_users(truth: UngroupedTruth, options: CompareOptions) -> list[str]:

@@ -247,7 +247,7 @@ def _segment_chart(decision: Decision) -> Iterator[Dots]:
 def _about_segments(decisions: Sequence[Decision]) -> Iterator[str]:
     for pair in (pair for decision in decisions for pair in decision.pairs):
         yield from () if pair.segments is None else pair.segments.notes
-    for search in (search for decision in decisions for search in decision.segment_tests):
+    if search := next((one for decision in decisions for one in decision.segment_tests), None):
         segments = search.segments
         kinds = list(segments.truth.segments)
         kinds = [f"by {listed(kinds)}"] if kinds else []
@@ -258,7 +258,6 @@ def _about_segments(decisions: Sequence[Decision]) -> Iterator[str]:
                 f"Also checked {', and '.join(kinds)}: {counted(checked, 'segment')} with the "
                 f"{FEWEST_OF_A_CLASS} clicks that a test takes."
             )
-        break
     for decision in decisions:
         yield from wording.untestable_segments(decision)
 

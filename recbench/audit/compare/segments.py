@@ -1,12 +1,11 @@
 """A log's segments: each value and pair of values of some columns, and light and heavy users."""
 
 from collections.abc import Iterator
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from recbench.audit.dimensions import Condition, Dimension, Slice, dimensions_of, members
+from recbench.audit.dimensions import Condition, Dimension, Slice, dimensions_of, members, pairs_of
 from recbench.evaluation.columns import Categories, Column
 from recbench.evaluation.metrics.clicks import FEWEST_OF_A_CLASS
 from recbench.evaluation.predictions import Truth
@@ -40,11 +39,7 @@ class Segments:
             for dimension in dimensions_of(name, column, fewest_rows)
         ]
         self._given = len(self.dimensions)
-        pairs = [
-            (first, second)
-            for first, second in combinations(range(self._given), 2)
-            if self.dimensions[first].name != self.dimensions[second].name
-        ]
+        pairs = pairs_of(self.dimensions)
         self.dimensions += self._activity()
         found = map(self._crossing, [*((at,) for at in range(len(self.dimensions))), *pairs])
         has_non_clicks = len(truth.labels) - len(self._clicks) >= FEWEST_OF_A_CLASS

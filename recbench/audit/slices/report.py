@@ -61,11 +61,12 @@ def click_report(
         "it. Clicks, predictions and ratios are shown without the correction.",
     ]
     untested = _untested(found, asked)
-    if doubt := _doubt_of_the_scores(found):
+    has_few = min(total.observed, total.rows - total.observed) < FEWEST_OF_A_CLASS
+    if not has_few and (doubt := _doubt_of_the_scores(*found.auc)):
         untested, notes = doubt, [f"Over all rows, {doubt}."] * has_error + notes
     if unscored > MOST_UNSCORED:
         untested = f"{unscored:.0%} of the rows have no score"
-    if min(total.observed, total.rows - total.observed) < FEWEST_OF_A_CLASS:
+    if has_few:
         untested = (
             f"{counted(round(total.observed), 'click')} in {counted(total.rows, 'row')} can show "
             f"only a gross error. It takes {FEWEST_OF_A_CLASS} clicks and as many other rows"
@@ -140,11 +141,8 @@ def _untested(found: Slices, asked: Sequence[str]) -> str:
     return "" if found.searched else "no column could be searched"
 
 
-def _doubt_of_the_scores(found: Slices) -> str:
+def _doubt_of_the_scores(auc: float, error: float) -> str:
     """A constant and a copy of the labels are both calibrated, and alike in every slice."""
-    auc, error = found.auc
-    if min(found.hits, found.total.rows - found.hits) < FEWEST_OF_A_CLASS:
-        return ""
     if auc - Z_95 * error < LOWEST_AUC:
         return f"the scores are not shown to rank the rows at all: their AUC is {auc:.2f}"
     return f"the probability {SEEMS_TO_LEAK}" if auc >= PERFECT_AUC else ""
