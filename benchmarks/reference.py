@@ -21,7 +21,7 @@ from pathlib import Path
 
 from claims import PAGES
 from filelock import FileLock
-from published.compact import with_mean_influence
+from published.compact import compacted
 
 from recbench.errors import RecbenchError
 from recbench.store.manifest import MANIFEST, own_files
@@ -56,7 +56,7 @@ def publish(run: Path, place: Path) -> None:
         if "/" not in name and not name.startswith(".") and name not in LARGE_OUTPUTS:
             shutil.copy(run / name, new)
     info, records = RunFolder(run).read()
-    RunFolder(new).write(Run(info, with_mean_influence(records)))
+    RunFolder(new).write(Run(info, compacted(records)))
     shutil.rmtree(place, ignore_errors=True)
     place.parent.mkdir(parents=True, exist_ok=True)
     new.rename(place)

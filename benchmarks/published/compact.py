@@ -5,11 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from recbench.benchmarks.layout import grouped
+from recbench.benchmarks.tail_groups import MEMBERS
 from recbench.store.influence import packed, unpacked
 from recbench.store.records import Record
 
 
-def with_mean_influence(records: Sequence[Record]) -> list[Record]:
+def compacted(records: Sequence[Record]) -> list[Record]:
+    """Who is in a tail is an output for each user, so it stays out, as rows/ does."""
+    return [
+        record.model_copy(update={"plot": {k: v for k, v in record.plot.items() if k != MEMBERS}})
+        for record in _with_mean_influence(records)
+    ]
+
+
+def _with_mean_influence(records: Sequence[Record]) -> list[Record]:
     """Every seed of a row takes the group influence of the row's mean, which is stored once.
 
     An interval or a paired test of the row uses only that mean. Each seed keeps its own value

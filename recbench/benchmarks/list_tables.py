@@ -10,7 +10,7 @@ from recbench.benchmarks.group_tables import about_other_groups, group_tables, v
 from recbench.benchmarks.layout import PaperLayout, TableSpec, grouped, metrics_of, seed_estimate
 from recbench.benchmarks.lists import GRADED_BY, PAPERS_ALPHA, distance_from_paper
 from recbench.benchmarks.names import display_name
-from recbench.benchmarks.tail_groups import TAIL, described, groups_of, overlap
+from recbench.benchmarks.tail_groups import MEMBERS, TAIL, described, groups_of, overlap
 from recbench.evaluation.comparison import Comparison
 from recbench.evaluation.metrics.base import Metric, Unknown
 from recbench.evaluation.metrics.forecast import LEAD, OfTheRules
@@ -193,6 +193,7 @@ def _who(records: Sequence[Record]) -> list[str]:
 
 def _overlaps(records: Sequence[Record]) -> Iterator[TableSpec]:
     """Each seed of a model against the same seed of the others."""
+    records = [record for record in records if MEMBERS in record.plot]  # published ones lack it
     models = list(dict.fromkeys(record.model for record in records))[:MOST_OVERLAPS]
     if len(models) < 2:
         return

@@ -72,6 +72,17 @@ def test_the_published_records_are_smaller_and_give_the_same_leaderboard(tmp_pat
         )
 
 
+def test_the_published_records_do_not_say_who_is_in_a_tail(cli, no_figures):
+    assert cli("safer", "--data=demo", "--models=popularity,ease", "--out=run").status == 0
+    reference.publish(Path("run"), Path("published"))
+    for folder, has_members in (("run", True), ("published", False)):
+        records = RunFolder(Path(folder)).read().records
+        assert {"tail members" in record.plot for record in records} == {has_members}
+        assert cli("report", folder, "--out", f"{folder}-report").status == 0
+        page = Path(f"{folder}-report/report.html").read_text("utf-8")
+        assert ("Overlap of the tails" in page) == has_members
+
+
 def test_a_study_with_a_failed_cell_is_not_published(runs, tmp_path, monkeypatch):
     monkeypatch.setattr("recbench.benchmarks.safer.Safer.predict", lambda *_: 1 / 0)
     with pytest.raises(SystemExit, match="1 of its cells failed"):
