@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -75,6 +76,27 @@ def test_an_overall_error_is_said_once_and_fails(cli, log):
     done = cli("slices", "log.csv", *FLAGS, "--fail")
     assert (done.status, done.out.count("miscalibrated overall")) == (1, 1)
     assert pd.read_csv("results/slices-log/slices.csv").empty
+
+
+@pytest.mark.parametrize(
+    ("ratios", "words"),
+    [
+        ([1.3] * 5, "30% more clicks than predicted"),
+        ([0] * 5, "100% fewer clicks than predicted"),
+        ([1.5, 1.2, 1, 0.9, 0.8], "1.50 .* predicts fewest, and 0.80 .* predicts most"),
+        ([1, 0.8, 1, 1.2, 1], "0.80 .* predicts about 0.2, and 1.20 .* predicts about 0.4"),
+        ([1, 1.1, 1.3, 1.1, 1.05], "1.00 .* predicts fewest, and 1.30 .* predicts about 0.3"),
+    ],
+    ids=["even", "no clicks", "overconfident", "right at both ends", "worst in the middle"],
+)
+def test_the_verdict_says_where_an_overall_error_lies(ratios, words):
+    rng, each = np.random.default_rng(0), 20_000
+    scores = np.array([0.1, 0.2, 0.3, 0.4, 0.5])
+    clicks = np.arange(each) < (each * scores * ratios).round()[:, None]
+    log = pd.DataFrame({"p": scores.repeat(each), "click": clicks.ravel()})
+    log["site"] = rng.choice(["a", "b"], len(log))
+    verdict = recbench.slices(log, label="click", probability="p").attrs["verdict"]
+    assert re.match(f"The model is miscalibrated overall, with {words};", verdict)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from recbench.audit.probability_checks import PERFECT_AUC, SEEMS_TO_LEAK
-from recbench.audit.slices.results import Finding, Overall, Slices
+from recbench.audit.slices.results import Finding, Overall, Quintile, Slices
 from recbench.evaluation.intervals import Z_95
 from recbench.evaluation.metrics.clicks import FEWEST_OF_A_CLASS
 from recbench.evaluation.units import FEWEST_UNITS, fewest_hits
@@ -195,13 +195,21 @@ def _failure(one: Finding) -> str:
 
 
 def _overall(overall: Overall) -> str:
-    if overall.ends is None or math.isinf(overall.total.ratio):
+    if not overall.extremes or math.isinf(overall.total.ratio):
         return f"with {_gap(overall.total.ratio)}"
-    low, high = (f"{end:.2f}" if end < 100 else "over 100" for end in overall.ends)
-    return (
-        f"with {low} times the predicted clicks where it predicts fewest, and {high} times where "
-        "it predicts most"
+    first, second = (
+        f"{one.ratio:.2f}" if one.ratio < 100 else "over 100" for one in overall.extremes
     )
+    here, there = map(_predicted, overall.extremes)
+    return (
+        f"with {first} times the predicted clicks where it predicts {here}, and {second} times "
+        f"where it predicts {there}"
+    )
+
+
+def _predicted(quintile: Quintile) -> str:
+    about = f"about {quintile.expected / quintile.rows:.2g}"
+    return {1: "fewest", 5: "most"}.get(quintile.number, about)
 
 
 def _gap(ratio: float) -> str:

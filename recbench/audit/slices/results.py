@@ -16,14 +16,15 @@ from recbench.audit.slices.confirm import (
     confirm_slices,
     fewest_rows,
 )
-from recbench.audit.slices.observations import SMALLEST, Observations, Recalibration
+from recbench.audit.slices.observations import SMALLEST, Observations, Recalibration, ScoreBins
 from recbench.audit.slices.ranking import RankingGap, overall_auc, ranking_failures
 from recbench.errors import RecbenchError
 from recbench.evaluation.columns import Column
 from recbench.evaluation.intervals import LEVEL, Z_95
 
 MOST_DIMENSIONS = 100
-CLEAR_CURVE, CLEAR_Z = 5.0, 3.0
+CLEAR_Z = 3.0
+CLEAR_CHI_SQUARED = 13.3  # p = 0.01, with four degrees of freedom
 
 
 class Finding(NamedTuple):
@@ -43,12 +44,25 @@ class Finding(NamedTuple):
     """If it is the ranking within the slice that fails, and not its mean."""
 
 
+class Quintile(NamedTuple):
+    """A fifth of the rows, in the order of their predictions. Tied rows stay together."""
+
+    number: int
+    rows: float
+    observed: float
+    expected: float
+
+    @property
+    def ratio(self) -> float:
+        return self.observed / self.expected
+
+
 class Overall(NamedTuple):
     """An error in the rows outside all slices."""
 
     total: Finding
-    ends: tuple[float, float] | None
-    """If the error depends on the prediction: the ratio in its lowest and its highest fifth."""
+    extremes: list[Quintile]
+    """If the error depends on the prediction: the two whose ratios are furthest apart."""
 
 
 class Slices(NamedTuple):
@@ -167,9 +181,22 @@ def _overall(rest: Observations, is_off: bool) -> Overall | None:
     if error < SMALLEST_OVERALL_ERROR:
         return None
     total = _against_predictions("all other rows", rest, p_value / OVERALL_SHARE)
-    share = binned.rows.cumsum() / len(rest)
-    fifths = (share - binned.rows / len(rest) < 0.2, share > 0.8)
-    low, high = (float(binned.observed[f].sum() / binned.expected[f].sum()) for f in fifths)
-    is_curved = (curve.gain - Recalibration.fit(binned, 1).gain) / inflation > CLEAR_CURVE
-    is_flat = abs(high - low) < 2 * SMALLEST_ERROR * total.ratio or not is_curved
-    return Overall(total, None if is_flat and not total.low <= 1 <= total.high else (low, high))
+    quintiles = _quintiles(binned)
+    lowest, *_, highest = sorted(quintiles, key=lambda one: one.ratio)
+    # Pearson's test of one ratio for all. Without clicks, all the ratios are 0.
+    clicks = [(one.observed, max(one.expected * total.ratio, SMALLEST)) for one in quintiles]
+    chi_squared = sum((observed - expected) ** 2 / expected for observed, expected in clicks)
+    is_large = highest.ratio - lowest.ratio > 2 * SMALLEST_ERROR * total.ratio
+    varies = is_large and chi_squared / inflation > CLEAR_CHI_SQUARED
+    cancels_out = total.low <= 1 <= total.high
+    return Overall(total, sorted([lowest, highest]) if varies or cancels_out else [])
+
+
+def _quintiles(binned: ScoreBins) -> list[Quintile]:
+    ends = 5 * binned.rows.cumsum() / binned.rows.sum()
+    starts = np.append(0, ends[:-1])
+    totals = np.array([binned.rows, binned.observed, binned.expected])
+    return [
+        Quintile(number, *totals[:, (starts < number) & (ends > number - 1)].sum(axis=1).tolist())
+        for number in range(1, 6)
+    ]
